@@ -1,20 +1,10 @@
 /* Windows of one lookahead, with a blocking reduction between two; and the sequential reference. */
-#include <string.h>
-
 #include "netlapse_cosched.h"
 #include "pdes.h"
 
 static void keep_or_post(const struct event *event)
 {
-	if (event->lp - first_lp < own_lps)
-		push(new_node(event));
-	else
-		post((struct message){.event = *event});
-}
-
-static void deliver(const struct message *message)
-{
-	push(new_node(&message->event));
+	(is_ours(event->lp) ? push : post)(event);
 }
 
 static uint64_t run_until(double horizon)
@@ -24,10 +14,9 @@ static uint64_t run_until(double horizon)
 	while (next_time() < horizon) {
 		netlapse_cosched_publish(next_time());
 		for (int i = 0; i < options.batch && next_time() < horizon; i++, events++) {
-			struct node *node = pop();
+			struct event event = pop();
 
-			execute(&node->event);
-			free_node(node);
+			execute(&event, &states[event.lp - first_lp]);
 		}
 	}
 	return events;
@@ -48,7 +37,7 @@ struct totals run_conservative(void)
 	uint64_t events = 0;
 
 	route = keep_or_post;
-	open_post(deliver);
+	open_post(push);
 	start_lps();
 	for (;;) {
 		flush();

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <mpi.h>
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "netlapse_cosched.h"

@@ -48,7 +48,7 @@ static void disease_start(uint32_t lp, struct state *state)
 	for (int i = 0; i < POPULATION; i++) {
 		double infected_at = uniform(state) < 0.02 ? -LATENT : INFINITY;
 
-		schedule(state, (struct event){uniform(state), 0, lp, ARRIVE, {infected_at}});
+		schedule(state, (struct event){uniform(state), 0, {infected_at}, lp, ARRIVE, false});
 	}
 }
 
@@ -138,7 +138,8 @@ static void road_handle(const struct event *event, struct state *state)
 	if (phase >= GREEN)
 		leaves += 2 * GREEN - phase;
 	state->data[way] = leaves + HEADWAY;
-	schedule(state, (struct event){leaves + options.lookahead, 0, here + step[way], VEHICLE, {sink}});
+	schedule(state, (struct event){leaves + options.lookahead, 0, {sink}, here + step[way], VEHICLE,
+				       false});
 }
 
 const struct model road = {

@@ -5,145 +5,104 @@
 #include "netlapse_cosched.h"
 #include "pdes.h"
 
-#define BUCKETS (1 << 14)
 /* With this many events not yet committed, a rank takes only those that are safe. */
 #define MOST_UNCOMMITTED (1 << 16)
 #define EVENTS_A_ROUND 1024
 
-static struct past {
-	struct node *oldest, *newest;
-} *pasts;
-static struct node *buckets[BUCKETS]; /* events from other ranks, by id */
-static struct node *running;
+/* An event's place in the history. Its time spares most checks a look there. */
+struct link {
+	double time;
+	uint64_t index;
+};
+
+/* The history is a ring in the order of execution. It outgrows the caches, so it is written and
+ * committed in sequence: lists of linked events spent a third of a run on cache misses. */
+static struct record {
+	struct event event; /* `anti` is set once it is undone */
+	struct state before;
+	struct link earlier; /* of the same logical process */
+} *history;
+static uint64_t oldest, next, room;
+static struct link *newest;
 static struct totals totals;
-static uint64_t serial, uncommitted;
 static double gvt;
 
-static void cancel(struct node *node);
+static void keep_or_post(const struct event *event);
 
-static struct node **bucket(uint64_t id)
+static struct record *record_at(uint64_t index)
 {
-	return &buckets[mix(id) % BUCKETS];
+	return &history[index & (room - 1)];
 }
 
-static struct node *unlist(uint64_t id)
+static struct record *new_record(void)
 {
-	struct node **link = bucket(id);
-
-	while ((*link)->id != id)
-		link = &(*link)->same_bucket;
-	struct node *node = *link;
-
-	*link = node->same_bucket;
-	return node;
-}
-
-static void undo_newest(uint32_t lp)
-{
-	struct past *past = &pasts[lp - first_lp];
-	struct node *node = past->newest;
-
-	assert(node->event.time >= gvt);
-	past->newest = node->earlier;
-	*(past->newest ? &past->newest->later : &past->oldest) = NULL;
-	states[lp - first_lp] = node->before;
-	push(node);
-	uncommitted--;
-	totals.undone++;
-	for (int i = 0; i < node->child_count; i++) {
-		struct child *child = &node->children[i];
-		struct event event = {.time = child->time, .lp = child->lp};
-
-		if (child->local)
-			cancel(child->local);
-		else
-			post((struct message){.event = event, .id = child->id, .anti = true});
+	if (next - oldest == room) {
+		history = resize(history, room ? 2 * room : 1, sizeof(*history));
+		memcpy(history + room, history, room * sizeof(*history));
+		room = room ? 2 * room : 1;
 	}
+	return record_at(next++);
 }
 
-static void cancel(struct node *node)
+static void cancel(const struct event *event)
 {
-	while (node->status == DONE)
-		undo_newest(node->event.lp);
-	node->status = CANCELLED;
+	struct event anti = *event;
+
+	anti.anti = true;
+	keep_or_post(&anti);
 }
 
-static bool follows(const struct node *node, const struct event *event)
+/* Running the event again on a copy of its state yields the events to cancel. */
+static void undo(struct record *record)
 {
-	return node && (node->event.time != event->time ? node->event.time > event->time :
-							  node->event.key > event->key);
+	void (*outer)(const struct event *) = route;
+	struct event event = record->event;
+	struct state copy = record->before;
+
+	states[event.lp - first_lp] = record->before;
+	newest[event.lp - first_lp] = record->earlier;
+	record->event.anti = true;
+	totals.undone++;
+	push(&event);
+	route = cancel;
+	execute(&event, &copy);
+	route = outer;
 }
 
-static struct node *accept(const struct event *event)
+/* A rollback that this sets off reaches only later events, so never one that is running. */
+static void accept(const struct event *event)
 {
-	struct node *node = new_node(event);
+	const struct link *last = &newest[event->lp - first_lp];
 
 	assert(event->time >= gvt);
-	while (follows(pasts[event->lp - first_lp].newest, event))
-		undo_newest(event->lp);
-	push(node);
-	return node;
+	while (event->time <= last->time && precedes(event, &record_at(last->index)->event))
+		undo(record_at(last->index));
+	push(event);
 }
 
-static void deliver(const struct message *message)
-{
-	if (message->anti) {
-		cancel(unlist(message->id));
-		return;
-	}
-	struct node *node = accept(&message->event);
-
-	node->id = message->id;
-	node->same_bucket = *bucket(node->id);
-	*bucket(node->id) = node;
-}
-
-/* A rollback that this sets off reaches only later events, so never the one that is running. */
 static void keep_or_post(const struct event *event)
 {
-	struct child child = {.time = event->time, .lp = event->lp};
-
-	if (event->lp - first_lp < own_lps) {
-		child.local = accept(event);
-	} else {
-		child.id = ++serial * ranks + rank;
-		post((struct message){.event = *event, .id = child.id});
-	}
-	if (running) {
-		assert(running->child_count < MOST_CHILDREN);
-		running->children[running->child_count++] = child;
-	}
+	(is_ours(event->lp) ? accept : post)(event);
 }
 
 static void run_next(void)
 {
-	struct node *node = running = pop();
-	struct past *past = &pasts[node->event.lp - first_lp];
+	struct event event = pop();
+	uint32_t lp = event.lp - first_lp;
 
-	node->status = DONE;
-	node->child_count = 0;
-	node->before = states[node->event.lp - first_lp];
-	node->earlier = past->newest;
-	node->later = NULL;
-	*(past->newest ? &past->newest->later : &past->oldest) = node;
-	past->newest = node;
-	uncommitted++;
-	execute(&node->event);
-	running = NULL;
+	*new_record() = (struct record){event, states[lp], newest[lp]};
+	newest[lp] = (struct link){event.time, next - 1};
+	execute(&event, &states[lp]);
 }
 
 static void commit(void)
 {
-	for (struct past *past = pasts; past < pasts + own_lps; past++) {
-		for (struct node *node; (node = past->oldest) && node->event.time < gvt;) {
-			past->oldest = node->later;
-			*(past->oldest ? &past->oldest->earlier : &past->newest) = NULL;
-			if (node->id)
-				unlist(node->id);
-			free_node(node);
-			uncommitted--;
-			totals.events++;
-		}
+	for (; oldest < next; oldest++) {
+		const struct event *event = &record_at(oldest)->event;
+
+		if (!event->anti && event->time >= gvt)
+			break;
+		totals.events += !event->anti;
 	}
 }
 
@@ -152,7 +111,7 @@ static int run_batch(void)
 	int done = 0;
 
 	for (; done < options.batch; done++) {
-		double limit = uncommitted < MOST_UNCOMMITTED ? INFINITY : gvt + options.lookahead;
+		double limit = next - oldest < MOST_UNCOMMITTED ? INFINITY : gvt + options.lookahead;
 
 		if (next_time() >= limit)
 			break;
@@ -174,14 +133,17 @@ static void count_old_messages(struct tally *tally)
 struct totals run_optimistic(void)
 {
 	struct tally *tally = new_tally();
+	uint32_t most_lps = model->count() / ranks + 1;
 	uint64_t since_round = 0;
 	bool in_round = false;
 
 	totals = (struct totals){0};
 	gvt = 0;
-	pasts = allocate(model->count() / ranks + 1, sizeof(*pasts));
+	newest = allocate(most_lps, sizeof(*newest));
+	for (uint32_t lp = 0; lp < most_lps; lp++)
+		newest[lp].time = -INFINITY;
 	route = keep_or_post;
-	open_post(deliver);
+	open_post(accept);
 	start_lps();
 	while (gvt < INFINITY) {
 		flush();
@@ -209,7 +171,7 @@ struct totals run_optimistic(void)
 		}
 	}
 	close_post();
-	free(pasts);
+	free(newest);
 	free(tally);
 	totals.checksum = finish_lps();
 	return totals;

@@ -7,13 +7,16 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+/* It has no padding, because events of one time are ordered by their bytes. */
 struct event {
 	double time;
-	uint64_t key; /* orders events of one time, the same way in every run */
-	uint32_t lp;
-	uint32_t kind;
+	uint64_t key; /* random, so that no two events are equal */
 	double data[2];
+	uint32_t lp;
+	uint16_t kind;
+	uint16_t anti; /* it cancels the event that it otherwise equals */
 };
 
 /* A logical process. It is copied before each optimistic event, and copied back to undo it. */
@@ -31,14 +34,13 @@ struct options {
 	int batch; /* events between two calls that publish, and between two optimistic polls */
 };
 
-#define MOST_CHILDREN 2
-
 struct model {
 	const char *name;
 	struct options defaults;
 	uint32_t (*count)(void);
 	void (*start)(uint32_t lp, struct state *state);
-	/* An event for another logical process must lie at least the lookahead ahead. */
+	/* It may depend only on its arguments, because a rollback calls it again. An event for another
+	 * logical process must lie at least the lookahead ahead. */
 	void (*handle)(const struct event *event, struct state *state);
 };
 
@@ -50,23 +52,7 @@ extern const struct model phold, disease, road;
 extern const struct model *model;
 extern struct options options;
 
-/* lps.c: this rank's logical processes and their pending events */
-
-struct node {
-	struct event event;
-	uint64_t id; /* what an anti-message names; zero if the event never left its rank */
-	enum { PENDING, DONE, CANCELLED } status;
-	int child_count;
-	struct node *earlier, *later; /* among its logical process's past events */
-	struct node *same_bucket;
-	struct child {
-		struct node *local;
-		uint64_t id;
-		double time;
-		uint32_t lp;
-	} children[MOST_CHILDREN];
-	struct state before;
-};
+/* lps.c: this rank's logical processes */
 
 extern int rank, ranks;
 extern uint32_t first_lp, own_lps;
@@ -74,23 +60,24 @@ extern struct state *states;
 extern void (*route)(const struct event *event);
 
 void *allocate(size_t count, size_t size);
+void *resize(void *memory, size_t count, size_t size);
 int owner(uint32_t lp);
 void schedule(struct state *from, struct event event);
 void start_lps(void);
-void execute(const struct event *event);
+void execute(const struct event *event, struct state *state);
 uint64_t finish_lps(void);
-struct node *new_node(const struct event *event);
-void free_node(struct node *node);
-void push(struct node *node);
+
+/* queue.c: their pending events */
+
+void push(const struct event *event);
 double next_time(void);
-struct node *pop(void);
+struct event pop(void);
 
 /* post.c: messages between ranks. Each has one of two colours, by which it is counted. */
 
 struct message {
 	struct event event;
-	uint64_t id;
-	uint32_t anti, colour;
+	int colour;
 };
 
 /* What a reduction combines: the least time, and a sum for each rank. */
@@ -103,8 +90,8 @@ extern int colour;
 extern int64_t *sent[2], received[2];
 extern double least_sent;
 
-void open_post(void (*deliver)(const struct message *message));
-void post(struct message message);
+void open_post(void (*deliver)(const struct event *event));
+void post(const struct event *event);
 void flush(void);
 bool receive(void);
 struct tally *new_tally(void);
@@ -116,6 +103,17 @@ void close_post(void);
 struct totals run_sequential(void);
 struct totals run_conservative(void);
 struct totals run_optimistic(void);
+
+/* The same order in every run. An anti-event comes just before the event that it cancels. */
+static inline bool precedes(const struct event *a, const struct event *b)
+{
+	return a->time != b->time ? a->time < b->time : memcmp(a, b, sizeof(*a)) > 0;
+}
+
+static inline bool is_ours(uint32_t lp)
+{
+	return lp - first_lp < own_lps;
+}
 
 /* The finalizer of SplitMix64. */
 static inline uint64_t mix(uint64_t x)

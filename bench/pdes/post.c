@@ -1,6 +1,5 @@
 /* Messages between ranks, in parcels that keep their order, and the reductions that count them. */
 #include <mpi.h>
-#include <string.h>
 
 #include "pdes.h"
 
@@ -18,7 +17,7 @@ int colour;
 int64_t *sent[2], received[2];
 double least_sent;
 
-static void (*deliver)(const struct message *message);
+static void (*deliver)(const struct event *event);
 static struct parcel **filling, *oldest, *newest, *spare, inbox;
 static MPI_Datatype tally_type;
 static MPI_Op tally_op;
@@ -46,7 +45,7 @@ static void expect(void)
 		  MPI_COMM_WORLD, &inbox.request);
 }
 
-void open_post(void (*to)(const struct message *message))
+void open_post(void (*to)(const struct event *event))
 {
 	deliver = to;
 	colour = 0;
@@ -103,16 +102,15 @@ static void dispatch(int to)
 	newest = parcel;
 }
 
-void post(struct message message)
+void post(const struct event *event)
 {
-	int to = owner(message.event.lp);
+	int to = owner(event->lp);
 
-	message.colour = colour;
 	sent[colour][to]++;
-	least_sent = fmin(least_sent, message.event.time);
+	least_sent = fmin(least_sent, event->time);
 	if (!filling[to])
 		filling[to] = new_parcel();
-	filling[to]->messages[filling[to]->length++] = message;
+	filling[to]->messages[filling[to]->length++] = (struct message){*event, colour};
 	if (filling[to]->length == PARCEL)
 		dispatch(to);
 }
@@ -136,7 +134,7 @@ bool receive(void)
 	MPI_Get_count(&status, MPI_BYTE, &bytes);
 	for (size_t i = 0; i < bytes / sizeof(struct message); i++) {
 		received[inbox.messages[i].colour]++;
-		deliver(&inbox.messages[i]);
+		deliver(&inbox.messages[i].event);
 	}
 	expect();
 	return true;
