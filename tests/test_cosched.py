@@ -80,6 +80,14 @@ def test_a_process_that_polls_hands_its_core_over(workers):
     assert f"answered on {CPUS} CPUs" in done.stdout
 
 
+@pytest.mark.parametrize("cores", sorted({1, min(2, CPUS)}))
+@pytest.mark.parametrize("mode", ["ring", "ring-block", "ring-die"])
+def test_processes_that_poll_side_by_side_get_through(workers, mode, cores):
+    done = run(*COSCHED, "--cores", cores, "--", workers, mode)
+    lost = range(30, 60, 5) if mode == "ring-die" else []
+    assert numbers(done) == [now for now in range(60) if now not in lost]
+
+
 @pytest.mark.parametrize("mode", ["spin", "block"])
 def test_a_silent_process_loses_its_core(workers, mode):
     done = run(*COSCHED, "--cores", 1, *NO_COUNTER, "--stats", "--", workers, mode)

@@ -13,7 +13,7 @@
 #define WORKERS 5
 
 static struct {
-	atomic_int joined, holding, answered;
+	atomic_int joined, holding, answered, token;
 } *shared;
 static const char *mode;
 
@@ -40,6 +40,26 @@ static void count(int me)
 		dprintf(1, "%d\n", now);
 		if (is("die") && me == 0 && now == 30)
 			raise(SIGKILL);
+	}
+	netlapse_cosched_leave();
+}
+
+/* A token goes round, and the others poll for it. The first may block or die between polls. */
+static void pass(int me)
+{
+	meet(WORKERS);
+	for (int now = me; now < 60; now += WORKERS) {
+		while (shared->token != now)
+			sched_yield();
+		if (now == 30 && is("ring-block"))
+			usleep(50000);
+		if (now == 30 && is("ring-die")) {
+			shared->token++;
+			raise(SIGKILL);
+		}
+		netlapse_cosched_publish(now + 1);
+		dprintf(1, "%d\n", now);
+		shared->token += 1 + (is("ring-die") && now > 30 && me == WORKERS - 1);
 	}
 	netlapse_cosched_leave();
 }
@@ -77,11 +97,11 @@ int main(int argc, char **argv)
 {
 	mode = argv[argc - 1];
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	int counting = is("order") || is("die");
+	int counting = is("order") || is("die"), passing = !strncmp(mode, "ring", 4);
 
-	for (int me = 0; me < (counting ? WORKERS : 2); me++) {
+	for (int me = 0; me < (counting || passing ? WORKERS : 2); me++) {
 		if (fork() == 0) {
-			counting ? count(me) : me ? answer() : ask();
+			counting ? count(me) : passing ? pass(me) : me ? answer() : ask();
 			return 0;
 		}
 	}

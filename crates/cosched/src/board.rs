@@ -7,7 +7,7 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
-use crate::policy::{PLACES, Queue, Settings};
+use crate::policy::{Choice, PLACES, Queue, Settings, Turn};
 use crate::sys::{self, Cpus, MOST_CPUS, RobustLock};
 
 /// Names the board's file in the command's environment.
@@ -17,6 +17,8 @@ pub const VARIABLE: &str = "NETLAPSE_COSCHED";
 pub const LOOSE: u32 = 0;
 pub const WAITING: u32 = 1;
 pub const RUNNING: u32 = 2;
+/// Is idle and queued, but awake: it shares a core that has no holder with others like it.
+pub const POLLING: u32 = 3;
 
 const UNPINNED: u32 = u32::MAX;
 
@@ -51,7 +53,15 @@ pub struct Counts {
 pub struct Table {
     pub counts: Counts,
     pub holders: [Option<u16>; MOST_CPUS],
+    /// When each core was last shared.
+    pub shared: [u64; MOST_CPUS],
     pub queue: Queue,
+}
+
+impl Table {
+    pub fn is_vacant(&self, core: u32) -> bool {
+        self.holders[core as usize].is_none()
+    }
 }
 
 #[repr(C)]
@@ -60,8 +70,8 @@ pub struct Board {
     cpus: [usize; MOST_CPUS],
     allowed: Cpus,
     closed: AtomicBool,
-    /// Some member waits for a core.
-    crowded: AtomicBool,
+    /// Zero while no member waits for a core.
+    crowded_since: AtomicU64,
     /// The scheduler holds it for as long as it lives.
     alive: RobustLock,
     lock: RobustLock,
@@ -88,6 +98,7 @@ impl Board {
             UnsafeCell::raw_get(&raw const (*at).table).write(Table {
                 counts: Counts::default(),
                 holders: [None; MOST_CPUS],
+                shared: [0; MOST_CPUS],
                 queue: Queue::new(settings),
             });
             (*at).alive.init();
@@ -109,8 +120,10 @@ impl Board {
         let table = unsafe { &mut *self.table.get() };
         let result = work(table);
         // A store, even of the same value, would take the line from every core that reads it.
-        if self.is_crowded() == table.queue.is_empty() {
-            self.crowded.store(!self.is_crowded(), Relaxed);
+        match (self.crowded_since(), table.queue.is_empty()) {
+            (None, false) => self.crowded_since.store(sys::now(), Relaxed),
+            (Some(_), true) => self.crowded_since.store(0, Relaxed),
+            _ => {}
         }
         self.lock.unlock();
         result
@@ -128,10 +141,42 @@ impl Board {
         })
     }
 
+    /// Ends a member's turn or poll, or queues one that had neither. Returns whom to `start`.
+    pub fn requeue(&self, member: usize, turn: Turn, now: u64) -> Option<usize> {
+        let place = &self.places[member];
+        self.locked(|table| {
+            let own = place.core.load(Relaxed);
+            let was = place.state.swap(WAITING, Relaxed);
+            if was == RUNNING {
+                table.holders[own as usize] = None;
+            }
+            let ours = Some(own).filter(|&own| table.is_vacant(own));
+            if was == LOOSE {
+                table.queue.join(member, turn.time);
+                self.fill(table, self.vacant_core(table)?, now)
+            } else if was == POLLING && !turn.idle {
+                let core = ours.or_else(|| self.vacant_core(table));
+                let choice = table.queue.rouse(member, turn.time, core)?;
+                Some(self.grant(table, core?, choice, now))
+            } else {
+                table.queue.put_back(member, turn);
+                if turn.idle && table.queue.share(ours?) {
+                    place.state.store(POLLING, Relaxed);
+                    return self.call_to_poll(table, own, now);
+                }
+                self.fill(table, own, now)
+            }
+        })
+    }
+
     /// Gives a core to the policy's choice, whom the caller must `start` once it has unlocked.
     pub fn fill(&self, table: &mut Table, core: u32, now: u64) -> Option<usize> {
         table.holders[core as usize] = None;
         let choice = table.queue.choose(core)?;
+        Some(self.grant(table, core, choice, now))
+    }
+
+    fn grant(&self, table: &mut Table, core: u32, choice: Choice, now: u64) -> usize {
         table.holders[core as usize] = u16::try_from(choice.member).ok();
         table.counts.turns += 1;
         table.counts.overdue += u64::from(choice.overdue);
@@ -140,11 +185,25 @@ impl Board {
         place.slice.store(choice.slice, Relaxed);
         place.seen.store(now, Relaxed);
         place.state.store(RUNNING, Release);
-        Some(choice.member)
+        choice.member
     }
 
-    pub fn vacant_core(&self, table: &Table) -> Option<u32> {
-        (0..self.cores).find(|&core| table.holders[core as usize].is_none())
+    /// Each poll brings in one of the core's members that is elsewhere, or else one that sleeps.
+    fn call_to_poll(&self, table: &mut Table, core: u32, now: u64) -> Option<usize> {
+        table.shared[core as usize] = now;
+        let find = |absent: &dyn Fn(&Place) -> bool| {
+            let mut members = table.queue.members_of(core);
+            members.find(|&member| absent(&self.places[member]))
+        };
+        let member = find(&|it| it.core.load(Relaxed) != core)
+            .or_else(|| find(&|it| it.state.load(Relaxed) != POLLING))?;
+        self.places[member].core.store(core, Relaxed);
+        self.places[member].state.store(POLLING, Release);
+        Some(member)
+    }
+
+    fn vacant_core(&self, table: &Table) -> Option<u32> {
+        (0..self.cores).find(|&core| table.is_vacant(core))
     }
 
     /// Takes a member out of the queue and off its core, and returns its successor there.
@@ -163,7 +222,16 @@ impl Board {
         sys::wake(&self.places[member].state);
     }
 
-    pub fn pin(&self, member: usize) {
+    /// Two threads may have pinned an awake member at once, so it also checks where it is.
+    pub fn pin_caller(&self, member: usize) {
+        let place = &self.places[member];
+        if sys::cpu() != Some(self.cpus[place.core.load(Relaxed) as usize]) {
+            place.pinned.store(UNPINNED, Relaxed);
+        }
+        self.pin(member);
+    }
+
+    fn pin(&self, member: usize) {
         let place = &self.places[member];
         let (core, thread) = (place.core.load(Relaxed), place.thread.load(Relaxed));
         if thread != 0 && place.pinned.swap(core, Relaxed) != core {
@@ -185,8 +253,10 @@ impl Board {
         sys::set_batch(false);
     }
 
-    pub fn is_crowded(&self) -> bool {
-        self.crowded.load(Relaxed)
+    /// Since when members have waited for a core, if any does.
+    #[inline]
+    pub fn crowded_since(&self) -> Option<u64> {
+        Some(self.crowded_since.load(Relaxed)).filter(|&since| since != 0)
     }
 
     pub fn is_closed(&self) -> bool {

@@ -7,25 +7,45 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use crate::board::{Board, Place, RUNNING, VARIABLE, WAITING};
+use crate::board::{Board, POLLING, Place, RUNNING, VARIABLE, WAITING};
 use crate::policy::Turn;
 use crate::sys;
 
-/// The clock costs more than the rest of a call, so it is read about this often, in nanoseconds.
-const LOOK_EVERY: u64 = 4000;
+/// The clock costs more than the rest of a call, so it is read about this often in a slice, and
+/// with at most this many nanoseconds or calls between.
+const LOOKS_A_SLICE: u64 = 8;
+const LONGEST_GAP: u64 = 64_000;
 const LONGEST_STRIDE: u32 = 64;
 
 /// A busy optimistic simulator polls between events, and finds nothing. Only this many empty polls
 /// at one virtual time mean that it waits.
-const POLLS_UNTIL_IDLE: u32 = 4;
+const POLLS_UNTIL_IDLE: u64 = 4;
+/// With a core for everyone, a yield delays the answer to a message, and helps only a thread that
+/// is no member and shares the CPU.
+const POLLS_A_YIELD: u64 = 64;
+
+#[derive(Clone, Copy)]
+struct Seat {
+    board: &'static Board,
+    member: usize,
+    place: &'static Place,
+}
+
+impl Seat {
+    /// It holds a core that nobody waits for, and so needs neither the lock nor the clock.
+    #[inline]
+    fn is_undisputed(self) -> bool {
+        self.board.crowded_since().is_none() && self.place.state.load(Relaxed) == RUNNING
+    }
+}
 
 struct Member {
-    place: Cell<Option<(usize, &'static Place)>>,
+    seat: Cell<Option<Seat>>,
     /// There is no scheduler, or no room.
     shut_out: Cell<bool>,
     time: Cell<f64>,
     undone: Cell<f64>,
-    empty_polls: Cell<u32>,
+    empty_polls: Cell<u64>,
     /// Calls between two looks at the clock, and how many of them are left.
     stride: Cell<u32>,
     countdown: Cell<u32>,
@@ -35,7 +55,7 @@ struct Member {
 thread_local! {
     static MEMBER: Member = const {
         Member {
-            place: Cell::new(None),
+            seat: Cell::new(None),
             shut_out: Cell::new(false),
             time: Cell::new(f64::NEG_INFINITY),
             undone: Cell::new(0.0),
@@ -62,6 +82,7 @@ pub fn publish(time: f64) {
             me.advance(time);
         }
         match me.countdown.get() {
+            0 if me.seat.get().is_some_and(Seat::is_undisputed) => {}
             0 => me.look_up(),
             left => me.countdown.set(left - 1),
         }
@@ -71,29 +92,29 @@ pub fn publish(time: f64) {
 /// Notes an empty poll. Returns false if Linux should have the yield instead.
 pub fn found_nothing() -> bool {
     MEMBER.with(|me| {
-        let Some(((member, place), board)) = me.place.get().and_then(|it| Some((it, board()?)))
-        else {
+        let Some(seat) = me.seat.get() else {
             return false;
         };
-        me.empty_polls.set(me.empty_polls.get().saturating_add(1));
+        me.empty_polls.set(me.empty_polls.get() + 1);
         if me.empty_polls.get() < POLLS_UNTIL_IDLE {
             return true;
         }
-        // With a core for everyone, those that poll must not fight over the lock.
-        if !board.is_crowded() && place.state.load(Relaxed) == RUNNING {
-            place.seen.store(sys::now(), Relaxed);
-            return false;
+        if seat.is_undisputed() {
+            return !me.empty_polls.get().is_multiple_of(POLLS_A_YIELD);
         }
         let mut switched = false;
-        sys::keeping_errno(|| switched = me.end_turn(board, member, place, true));
+        sys::keeping_errno(|| switched = me.end_turn(seat, true));
         switched
     })
 }
 
 pub fn leave() {
     MEMBER.with(|me| {
-        if let Some((member, place)) = me.place.take()
-            && let Some(board) = board()
+        if let Some(Seat {
+            board,
+            member,
+            place,
+        }) = me.seat.take()
         {
             sys::keeping_errno(|| {
                 let next = board.locked(|table| {
@@ -135,9 +156,7 @@ fn shared_thread_id() -> Option<i32> {
 extern "C" fn forget_parent() {
     MEMBER.with(|me| {
         me.countdown.set(0);
-        if me.place.take().is_some() {
-            board().inspect(|board| board.restore_caller());
-        }
+        me.seat.take().inspect(|seat| seat.board.restore_caller());
     });
 }
 
@@ -145,72 +164,83 @@ impl Member {
     #[inline]
     fn advance(&self, time: f64) {
         self.time.set(time);
-        self.empty_polls.set(0);
-        if let Some((_, place)) = self.place.get() {
-            place.time.store(time.to_bits(), Relaxed);
+        if self.empty_polls.replace(0) >= POLLS_UNTIL_IDLE {
+            self.countdown.set(0);
+        }
+        if let Some(seat) = self.seat.get() {
+            seat.place.time.store(time.to_bits(), Relaxed);
         }
     }
 
     #[cold]
     fn look_up(&self) {
         sys::keeping_errno(|| {
-            let Some((board, (member, place))) = self.enrol() else {
+            let Some(seat @ Seat { place, .. }) = self.enrol() else {
                 self.shut_out.set(true);
                 return self.countdown.set(u32::MAX);
             };
             let now = sys::now();
             let gap = now.saturating_sub(place.seen.load(Relaxed));
             place.seen.store(now, Relaxed);
-            let wanted = LOOK_EVERY.min(place.slice.load(Relaxed));
+            let wanted = LONGEST_GAP.min(place.slice.load(Relaxed) / LOOKS_A_SLICE);
             let fitting = u64::from(self.stride.get()) * wanted / gap.max(1);
             let most = LONGEST_STRIDE.min(2 * self.stride.get());
             self.stride
                 .set(u32::try_from(fitting).unwrap_or(most).clamp(1, most));
             self.countdown.set(self.stride.get() - 1);
             if now >= self.deadline.get() || place.state.load(Relaxed) != RUNNING {
-                self.end_turn(board, member, place, false);
+                self.end_turn(seat, false);
             }
         });
     }
 
-    fn enrol(&self) -> Option<(&'static Board, (usize, &'static Place))> {
+    fn enrol(&self) -> Option<Seat> {
         let board = board().filter(|_| !self.shut_out.get())?;
-        if self.place.get().is_none() {
+        if self.seat.get().is_none() {
             let member = board.admit(shared_thread_id()?)?;
-            self.place.set(Some((member, &board.places[member])));
+            let place = &board.places[member];
+            self.seat.set(Some(Seat {
+                board,
+                member,
+                place,
+            }));
             self.advance(self.time.get());
             sys::set_batch(true);
         }
-        Some((board, self.place.get()?))
+        self.seat.get()
     }
 
-    /// Queues, and returns when this thread may run. True if another ran meanwhile.
-    fn end_turn(&self, board: &Board, member: usize, place: &Place, idle: bool) -> bool {
+    /// Queues, and returns when this thread may run or poll. False if it never gave way.
+    fn end_turn(&self, seat: Seat, idle: bool) -> bool {
+        let Seat {
+            board,
+            member,
+            place,
+        } = seat;
         let now = sys::now();
         let time = f64::from_bits(place.time.load(Relaxed));
         let undone = self.undone.take();
-        let next = board.locked(|table| {
-            let core = if place.state.swap(WAITING, Relaxed) == RUNNING {
-                table.queue.put_back(member, Turn { time, undone, idle });
-                place.core.load(Relaxed)
-            } else {
-                table.queue.join(member, time);
-                board.vacant_core(table)?
-            };
-            board.fill(table, core, now)
-        });
+        let next = board.requeue(member, Turn { time, undone, idle }, now);
         let stays = next == Some(member);
         if !stays {
             next.inspect(|&next| board.start(next));
+            if place.state.load(Relaxed) == POLLING {
+                sys::yield_to_linux();
+            }
             sleep(board, place);
         }
         if board.is_closed() {
-            self.place.set(None);
+            self.seat.set(None);
             self.shut_out.set(true);
             board.restore_caller();
             return false;
         }
-        board.pin(member);
+        board.pin_caller(member);
+        if place.state.load(Relaxed) == POLLING {
+            // One call between two polls, with the time unchanged, is no sign of work.
+            self.countdown.set(1);
+            return true;
+        }
         let start = if stays { now } else { sys::now() };
         place.seen.store(start, Relaxed);
         self.deadline

@@ -32,6 +32,7 @@ unsafe extern "C" {
         fd: c_int,
         from: i64,
     ) -> *mut c_void;
+    safe fn sched_getcpu() -> c_int;
     safe fn sched_getscheduler(thread: c_int) -> c_int;
     safe fn sched_setscheduler(thread: c_int, policy: c_int, priority: &c_int) -> c_int;
     fn sched_getaffinity(thread: c_int, size: usize, set: &mut Cpus) -> c_int;
@@ -64,6 +65,10 @@ pub fn now() -> u64 {
 pub fn thread_id() -> i32 {
     // SAFETY: it takes no arguments.
     i32::try_from(unsafe { syscall(SYS_GETTID) }).expect("thread ids have 32 bits")
+}
+
+pub fn cpu() -> Option<usize> {
+    sched_getcpu().try_into().ok()
 }
 
 pub fn yield_to_linux() {

@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::board::Board;
+use crate::board::{Board, Table};
 use crate::sys;
 
 /// A tick interrupts a member, so ticks grow rarer while all holders call on time.
@@ -50,28 +50,33 @@ impl Watchdog {
             self.sweep();
         }
         let cores = board.cores as usize;
-        let holders = board
-            .locked(|table| (!table.queue.is_empty()).then(|| table.holders[..cores].to_vec()));
-        let Some(holders) = holders else {
+        let (since, holders) =
+            board.locked(|table| (board.crowded_since(), table.holders[..cores].to_vec()));
+        let Some(since) = since else {
             return CALM_TICK;
         };
         self.tick = LONGEST_TICK.min(self.tick + self.tick / 8);
         for member in holders.into_iter().flatten() {
-            self.check(member.into(), now);
+            self.check(member.into(), since, now);
         }
-        // A core is vacant beside a queue only if a member died in the middle of a hand-over.
-        while let Some(next) =
-            board.locked(|table| board.fill(table, board.vacant_core(table)?, now))
-        {
+        // A core goes unused if those who shared it fell silent, or a member died in a hand-over.
+        let unused = |table: &Table, core: u32| {
+            table.is_vacant(core) && now.saturating_sub(table.shared[core as usize]) > SUSPECT_AFTER
+        };
+        while let Some(next) = board.locked(|table| {
+            let core = (0..board.cores).find(|&core| unused(table, core))?;
+            board.fill(table, core, now)
+        }) {
             board.start(next);
         }
         self.tick
     }
 
-    fn check(&mut self, member: usize, now: u64) {
+    fn check(&mut self, member: usize, crowded_since: u64, now: u64) {
         let (board, place) = (self.board, &self.board.places[member]);
         let (seen, thread) = (place.seen.load(Relaxed), place.thread.load(Relaxed));
-        let silence = now.saturating_sub(seen);
+        // A holder reads the clock only while somebody waits.
+        let silence = now.saturating_sub(seen.max(crowded_since));
         if silence < SUSPECT_AFTER {
             return;
         }

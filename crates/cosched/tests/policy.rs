@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use netlapse_cosched::policy::{
-    Choice, LONGEST_SLICE, POLLS_A_MOVE, Queue, SHORTEST_SLICE, Settings, Turn,
+    Choice, LONGEST_SLICE, POLLS_A_LOAN, POLLS_A_MOVE, Queue, ROUNDS_A_MISS, SHORTEST_SLICE,
+    Settings, TURNS_A_MISS, Turn,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -73,6 +74,44 @@ impl Machine {
     }
 }
 
+/// One core's members, all idle, as the board drives them.
+struct Pollers {
+    queue: Box<Queue>,
+    times: Vec<f64>,
+    holder: Option<usize>,
+}
+
+impl Pollers {
+    fn new(times: &[f64]) -> Self {
+        let mut machine = Machine::new(times, 1, NEVER);
+        for _ in times {
+            machine.turn(0, 0.0, true);
+        }
+        Self {
+            queue: machine.queue,
+            times: machine.times,
+            holder: machine.holders.pop(),
+        }
+    }
+
+    /// Returns who polled: the holder, or else the member that Linux ran.
+    fn poll(&mut self, linux: usize) -> usize {
+        let member = self.holder.unwrap_or(linux % self.times.len());
+        self.queue.put_back(member, idle_at(self.times[member]));
+        let shared = self.queue.share(0);
+        self.holder = (!shared).then(|| self.queue.choose(0).unwrap().member);
+        member
+    }
+}
+
+fn idle_at(time: f64) -> Turn {
+    Turn {
+        time,
+        undone: 0.0,
+        idle: true,
+    }
+}
+
 /// More members than any test has cores, each at its own time.
 fn times() -> impl Strategy<Value = Vec<f64>> {
     (5..24u32)
@@ -138,18 +177,87 @@ proptest! {
     ) {
         prop_assert!(Machine::new(&times, cores, NEVER).reduces(true, &order));
     }
+
+    #[test]
+    fn a_shared_core_reaches_everyone_whatever_linux_runs(
+        times in times(), linux in vec(0..24usize, 1..6),
+    ) {
+        let mut pollers = Pollers::new(&times);
+        let bound = (ROUNDS_A_MISS + 2) * times.len() as u64;
+        let mut waits = vec![0; times.len()];
+        for &pick in linux.iter().cycle().take(2000) {
+            waits[pollers.poll(pick)] = 0;
+            for wait in &mut waits {
+                *wait += 1;
+                prop_assert!(*wait <= bound);
+            }
+        }
+    }
+
+    #[test]
+    fn a_poller_with_work_takes_the_core_unless_an_earlier_one_waits(
+        times in times(), early: bool,
+    ) {
+        let mut pollers = Pollers::new(&times);
+        pollers.poll(0);
+        let queue = &mut pollers.queue;
+        prop_assert_eq!(queue.rouse(0, 50.0, Some(0)).unwrap().member, 0);
+        // It preempted the holder, and finds no core.
+        prop_assert_eq!(queue.rouse(1, if early { -2.0 } else { 60.0 }, None), None);
+        queue.put_back(0, idle_at(55.0));
+        prop_assert!(!queue.share(0));
+        prop_assert_eq!(queue.rouse(2, -1.0, Some(0)).unwrap().member, if early { 1 } else { 2 });
+    }
 }
 
 #[test]
-fn idle_members_spread_evenly_and_then_stay() {
+fn linux_orders_the_polls_only_if_it_is_fair() {
+    let polls = usize::try_from(20 * TURNS_A_MISS).unwrap();
+    let shared = |reached| {
+        let mut pollers = Pollers::new(&[0.0; 8]);
+        let is_shared = |&turn: &usize| {
+            pollers.poll(turn % reached);
+            pollers.holder.is_none()
+        };
+        (0..polls).filter(is_shared).count()
+    };
+    assert_eq!(shared(8), polls);
+    // It is tried again and again, but rarely.
+    assert!((polls / 100..polls / 20).contains(&shared(2)));
+}
+
+#[test]
+fn a_core_with_nothing_to_do_takes_a_member_that_is_behind() {
+    for (time, moves) in [(1.0, true), (0.0, false)] {
+        let mut queue = Box::new(Queue::new(Settings::default()));
+        (0..4).for_each(|member| queue.join(member, -1.0));
+        for (member, core, time) in [(0, 1, 0.0), (1, 1, 0.0), (2, 0, time), (3, 0, time)] {
+            assert_eq!(queue.choose(core).unwrap().member, member);
+            queue.put_back(member, idle_at(time));
+        }
+        for poll in 1..=4 * POLLS_A_LOAN {
+            queue.put_back(2 + usize::from(poll % 2 == 0), idle_at(time));
+            assert!(queue.share(0));
+            let moved = moves && poll >= POLLS_A_LOAN;
+            assert_eq!(queue.members_of(0).count(), 2 + usize::from(moved));
+            if moved && poll > 2 * POLLS_A_LOAN {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn idle_members_stay_on_their_cores_unless_one_is_busy() {
     let mut machine = Machine::new(&[0.0; 8], 2, None);
     let mut poll = |core, turns| -> BTreeSet<_> {
         let polled = (0..turns).map(|_| machine.turn(core, 0.0, true).member);
         polled.collect()
     };
-    assert_eq!(poll(0, 20).len(), 7);
+    for turn in 0..8 {
+        poll(turn % 2, 1);
+    }
     let mut round = || [poll(1, 8), poll(0, 8)];
-    round();
     let homes = round();
     assert!(homes[0].is_disjoint(&homes[1]) && homes.iter().all(|it| it.len() == 4));
     assert!((0..50).all(|_| round() == homes));
@@ -199,5 +307,26 @@ fn the_slice_shrinks_with_rollbacks_and_grows_without() {
             machine.turn(0, step, false);
         }
         assert_eq!(machine.queue.slice(), slice);
+    }
+}
+
+#[test]
+fn the_slice_settles_where_rollbacks_cost_as_much_as_switches() {
+    for (undone, expected) in [(0.01, 2_500_000), (0.25, 100_000)] {
+        let mut queue = Box::new(Queue::new(Settings::default()));
+        queue.join(0, 0.0);
+        for turn in 1..500 {
+            queue.choose(0);
+            let time = f64::from(turn) * (1.0 - undone);
+            queue.put_back(
+                0,
+                Turn {
+                    time,
+                    undone,
+                    idle: false,
+                },
+            );
+        }
+        assert!(queue.slice().abs_diff(expected) < expected / 10);
     }
 }
