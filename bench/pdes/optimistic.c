@@ -8,6 +8,8 @@
 /* With this many events not yet committed, a rank takes only those that are safe. */
 #define MOST_UNCOMMITTED (1 << 16)
 #define EVENTS_A_ROUND 1024
+/* Sent after every batch, most parcels would hold one event. */
+#define EVENTS_A_FLUSH 256
 
 /* An event's place in the history. Its time spares most checks a look there. */
 struct link {
@@ -135,6 +137,7 @@ struct totals run_optimistic(void)
 	struct tally *tally = new_tally();
 	uint32_t most_lps = model->count() / ranks + 1;
 	uint64_t since_round = 0;
+	int done = 0, since_flush = 0;
 	bool in_round = false;
 
 	totals = (struct totals){0};
@@ -146,17 +149,21 @@ struct totals run_optimistic(void)
 	open_post(accept);
 	start_lps();
 	while (gvt < INFINITY) {
-		flush();
-		/* Between sending and receiving, a sleep delays nothing and leaves nothing stale. */
+		if (!done || since_flush >= EVENTS_A_FLUSH) {
+			flush();
+			since_flush = 0;
+		}
+		/* Before receiving, a sleep leaves nothing stale. */
 		netlapse_cosched_publish(next_time());
 		while (receive())
 			;
-		int done = run_batch();
-
+		done = run_batch();
+		since_flush += done;
 		since_round += done;
 		if (!in_round && (!done || since_round >= EVENTS_A_ROUND + own_lps)) {
 			in_round = true;
 			since_round = 0;
+			flush();
 			colour ^= 1;
 			least_sent = INFINITY;
 			count_old_messages(tally);
