@@ -1,13 +1,12 @@
 """Parallel simulations under `netlapse cosched`, beside Linux's own scheduler."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
-from itertools import islice
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.report import Benchmark, Row, Section, at_least, digits, duration, times
@@ -17,10 +16,15 @@ from bench.workload import Failure
 HERE = Path(__file__).resolve().parent
 CORES = CPUS[:2]
 CROWDS = (1, 2, 4, 8, 16)
-RUNS = 3
-# At one rank a core the target is 3%, which three runs cannot resolve.
-UNCROWDED_RUNS = 7
-LIMIT_SECONDS = 1
+TARGET_CROWD = 8
+# Yielding ranks drift apart only in time, so crowded optimistic runs are this much longer.
+LONG = 4
+FEW_ROUNDS = 3
+LONG_ROUNDS = 9
+# Where the target is a tie, only many short runs resolve it on a noisy machine.
+TIE_ROUNDS = 41
+RARE_POLLS = 256
+LIMIT_SECONDS = 40
 
 # Shared memory alone, so that no launch looks for network hardware.
 MPI_ENVIRONMENT = {
@@ -44,35 +48,82 @@ class Model:
 
 
 MODELS = (
-    Model("phold-1", ["phold", "--lookahead", "1"], 64),
-    Model("phold-0.1", ["phold", "--lookahead", "0.1"], 32),
-    Model("disease-90", ["disease", "--locality", "90"], 64),
-    Model("disease-50", ["disease", "--locality", "50"], 64),
-    Model("road", ["road"], 400, grows=False),
+    Model("phold-1", ["phold", "--lookahead", "1"], 128),
+    Model("phold-0.1", ["phold", "--lookahead", "0.1"], 64),
+    Model("disease-90", ["disease", "--locality", "90"], 168),
+    Model("disease-50", ["disease", "--locality", "50"], 168),
+    Model("road", ["road"], 600, grows=False),
 )
 
 
 @dataclass(frozen=True)
-class Timing:
-    # Of the runs that ended in time. The first that does not is the last.
-    seconds: Sequence[float]
-    undone: Sequence[int]
-    cut_short: bool
+class Case:
+    """One row."""
+
+    model: Model
+    method: str
+    crowd: int
+    label: str = ""
+    flags: Sequence[str] = ()
+    ours: Sequence[str] = ()
+
+    @property
+    def target(self) -> float | None:
+        targets = {1: 1 / 1.03, TARGET_CROWD: 2 if self.method == "optimistic" else 1}
+        return None if self.label else targets.get(self.crowd)
+
+    @property
+    def is_long(self) -> bool:
+        return self.method == "optimistic" and self.crowd > 1
+
+    @property
+    def rounds(self) -> int:
+        if self.is_long:
+            return LONG_ROUNDS if self.target else FEW_ROUNDS
+        return TIE_ROUNDS if self.target else LONG_ROUNDS
+
+    @property
+    def end(self) -> float:
+        longer = LONG if self.is_long else 1
+        # The roads fill up, so their events grow with the square of the time.
+        return self.model.end * (longer / self.crowd if self.model.grows else math.sqrt(longer))
+
+
+@dataclass
+class Contender:
+    """One way to run a case, and its runs so far."""
+
+    launcher: Sequence[str]
+    rounds: int
+    seconds: list[float] = field(default_factory=list)
+    undone: list[int] = field(default_factory=list)
+    # Its last run was ended, and counts as the limit.
+    cut_short: bool = False
 
     @property
     def median(self) -> float:
-        """A run that was ended counts as the limit, so that is a lower bound."""
-        return statistics.median([*self.seconds, *[LIMIT_SECONDS] * self.cut_short])
+        return statistics.median(self.seconds)
 
-    @property
-    def is_bound(self) -> bool:
-        return self.cut_short and len(self.seconds) < 2
+    def run(self, model: Sequence[str | Path], expected: dict[str, object], limit: float) -> None:
+        if self.cut_short or len(self.seconds) == self.rounds:
+            return
+        argv = [*self.launcher, *model, "--limit", str(LIMIT_SECONDS)]
+        lines = _output(argv, limit, unless='"over"').splitlines()
+        run = json.loads(next(line for line in lines if line.startswith("{")))
+        if "over" in run:
+            self.cut_short = True
+            self.seconds.append(LIMIT_SECONDS)
+        elif any(run[key] != expected[key] for key in ("events", "checksum")):
+            raise Failure(f"{_show(argv)} gave {run}, but the sequential run gave {expected}")
+        else:
+            self.seconds.append(run["seconds"])
+            self.undone.append(run["undone"])
 
     def cells(self) -> list[str]:
         undone = f"{statistics.median(self.undone):,.0f}" if self.undone else ""
         if self.cut_short:
-            return [f"{'over ' * self.is_bound}{duration(self.median)}, cut", undone]
-        spread = (max(self.seconds) - min(self.seconds)) / 2 / self.median
+            return [f"cut at {LIMIT_SECONDS} s", undone]
+        spread = statistics.stdev(self.seconds) / statistics.mean(self.seconds)
         return [f"{duration(self.median)} ±{spread:.0%}", undone]
 
 
@@ -100,69 +151,70 @@ def _compare(model: Model, method: str, small: bool) -> Benchmark:
         if not pdes.exists():
             runner.root.mkdir(parents=True, exist_ok=True)
             build(runner.root)
-        for crowd in CROWDS[:2] if small else CROWDS:
-            ranks = crowd * len(CORES)
-            end = model.end / (crowd if model.grows else 1) / (8 if small else 1)
-            name = model.argv[0]
-            flags = [*model.argv[1:], "--end", str(end), "--regions", str(ranks)]
-            expected = json.loads(_sequential(pdes, name, *flags))
-            runs = (RUNS if crowd > 1 else UNCROWDED_RUNS) * runner.repeat
-            flags += ["--repeat", str(runs), "--limit", str(LIMIT_SECONDS)]
-            timings = (
-                _time([*launcher, pdes, name, method, *flags], expected, runner.limit)
-                for launcher in _launchers(runner, ranks)
-            )
-            busy, yielding, ours = islice(timings, 3)
-            linux = min(busy, yielding, key=lambda it: it.median)
-            cells = [str(crowd), *busy.cells(), *yielding.cells(), *ours.cells()]
-            yield _judge(cells, linux, ours, method, crowd)
-            if method == "optimistic" and crowd > 1:
-                warm = next(timings)
-                cells = [f"{crowd}, warm", *[""] * 4, *warm.cells()]
-                yield _judge(cells, linux, warm, method, crowd)
+        cases = [Case(model, method, crowd) for crowd in (CROWDS[:2] if small else CROWDS)]
+        if method == "optimistic":
+            crowd = cases[-1].crowd if small else TARGET_CROWD
+            cases.append(Case(model, method, crowd, ", warm", ours=["--warm"]))
+            cases.append(Case(model, method, crowd, ", rare polls", ["--batch", str(RARE_POLLS)]))
+        for case in cases:
+            yield _measure(case, pdes, runner, small)
 
     return Benchmark(f"{model.name}-{method}", [], measure)
 
 
-@cache
-def _sequential(pdes: Path, model: str, *flags: str) -> str:
-    return _output([pdes, model, "sequential", *flags])
-
-
-def _launchers(runner: Runner, ranks: int) -> list[list[str]]:
+def _measure(case: Case, pdes: Path, runner: Runner, small: bool) -> Row:
+    ranks = case.crowd * len(CORES)
+    name, *flags = case.model.argv
+    flags += ["--end", str(case.end / (16 if small else 1)), "--regions", str(ranks), *case.flags]
+    expected = json.loads(_output([pdes, name, "sequential", *flags]))
+    rounds = (FEW_ROUNDS if small else case.rounds) * runner.repeat
     # Open MPI would bind to cores of its own choice, which on a larger machine may not be ours.
     mpirun = ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(ranks)]
-    busy, yielding = ([*mpirun, "--mca", "mpi_yield_when_idle", it] for it in "01")
-    ours = [str(runner.netlapse), "cosched"]
-    return [busy, yielding, [*ours, "--", *mpirun], [*ours, "--warm", "--", *mpirun]]
+    linux = [*mpirun, "--mca", "mpi_yield_when_idle"]
+    # Crowded ranks that poll busily are slow by far, and many rounds of them would take hours.
+    busy = Contender([*linux, "0"], rounds if case.crowd == 1 else FEW_ROUNDS)
+    yielding = Contender([*linux, "1"], rounds)
+    ours = Contender([str(runner.netlapse), "cosched", *case.ours, "--", *mpirun], rounds)
+    # The scheduler's own flags change nothing for busy polling, which the plain row has.
+    rivals = [yielding] if case.ours else [busy, yielding]
+    # The machine's speed wanders, so they take turns, and none always follows the same one.
+    order = [*rivals, ours]
+    for _ in range(rounds):
+        for contender in order:
+            contender.run([pdes, name, case.method, *flags], expected, runner.limit)
+        order = [*order[1:], order[0]]
+    cells = [f"{case.crowd}{case.label}"]
+    for contender in (busy, yielding, ours):
+        cells += contender.cells() if contender.seconds else ["", ""]
+    return _judge(cells, min(rivals, key=lambda it: it.median), ours, case.target)
 
 
-def _time(argv: Sequence[str | Path], expected: dict[str, object], limit: float) -> Timing:
-    output = _output(argv, limit, unless='"over"')
-    runs = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    ended = [run for run in runs if "over" not in run]
-    for run in ended:
-        if any(run[key] != expected[key] for key in ("events", "checksum")):
-            raise Failure(f"{_show(argv)} gave {run}, but the sequential run gave {expected}")
-    return Timing([it["seconds"] for it in ended], [it["undone"] for it in ended], ended != runs)
-
-
-def _judge(cells: Sequence[str], linux: Timing, ours: Timing, method: str, crowd: int) -> Row:
-    target = {1: 1 / 1.03, 8: 2 if method == "optimistic" else 1}.get(crowd)
-    speed = 0 if ours.is_bound else linux.median / ours.median
-    shown = [*cells, "over " * linux.is_bound + times(speed) if speed else "unknown"]
+def _judge(cells: Sequence[str], linux: Contender, ours: Contender, target: float | None) -> Row:
+    """The speed is the geometric mean over the rounds, with its standard error."""
+    logs = [math.log(a / b) for a, b in zip(linux.seconds, ours.seconds, strict=False)]
+    speed = math.exp(statistics.mean(logs))
+    if ours.cut_short:
+        speed, shown = 0, "unknown"
+    elif linux.cut_short:
+        shown = f"over {times(speed)}"
+    else:
+        shown = f"{times(speed)} ±{statistics.stdev(logs) / math.sqrt(len(logs)):.1%}"
     if target is None:
-        return Row(shown)
+        return Row([*cells, shown])
     judged = at_least([], speed, target, times)
-    return Row(shown, judged.target, judged.mark)
+    return Row([*cells, shown], judged.target, judged.mark)
 
 
 def _publish(runner: Runner) -> Iterator[Row]:
     runner.root.mkdir(parents=True, exist_ok=True)
     program = runner.root / "publish"
     _output(["gcc", "-O2", HERE / "programs/publish.c", "-o", program])
-    alone, ours = _output([program]), _output([runner.netlapse, "cosched", "--", program])
-    yield Row(["1", f"{digits(float(alone))} ns", "", "", "", f"{digits(float(ours))} ns"])
+    alone = digits(float(_output([program])))
+    for crowd in (1, 2):
+        # Each reports its own processor time.
+        copies = ["sh", "-c", '"$0" & ' * crowd + "wait", str(program)]
+        ours = _output([runner.netlapse, "cosched", "--cores", "1", "--", *copies]).split()
+        yield Row([str(crowd), f"{alone} ns", "", "", "", f"{digits(float(ours[0]))} ns"])
 
 
 def _output(argv: Sequence[str | Path], limit: float = 300, unless: str | None = None) -> str:
