@@ -31,7 +31,8 @@ def run(*argv, status=0, **variables):
 
 
 def start(*argv):
-    return subprocess.Popen(list(map(str, argv)), stdout=subprocess.PIPE, text=True)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(list(map(str, argv)), text=True, **pipes)
 
 
 def stat(done, name):
@@ -100,6 +101,15 @@ def test_nobody_waits_for_a_scheduler_that_was_killed(workers):
         wait_until(lambda: ") S " in waiter.read_text())
         scheduler.kill()
         assert scheduler.stdout.read() == f"answered on {CPUS} CPUs\n"
+
+
+def test_processes_that_poll_outlive_the_scheduler(workers):
+    with start(*COSCHED, "--cores", 1, "--", workers, "ring-input") as scheduler:
+        assert [int(scheduler.stdout.readline()) for _ in range(30)] == list(range(30))
+        scheduler.kill()
+        scheduler.wait()
+        scheduler.stdin.close()
+        assert list(map(int, scheduler.stdout)) == list(range(30, 60))
 
 
 def test_python_threads_run_in_order():

@@ -1,5 +1,6 @@
 /* Processes that publish, in the situations that `netlapse cosched` must get through. */
 #include <math.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -44,12 +45,15 @@ static void count(int me)
 	netlapse_cosched_leave();
 }
 
-/* A token goes round, and the others poll for it. The first may block or die between polls. */
+/* A token goes round, and the others poll for it. The first may block or die between polls, or
+ * poll with them until its input ends. */
 static void pass(int me)
 {
 	meet(WORKERS);
 	for (int now = me; now < 60; now += WORKERS) {
 		while (shared->token != now)
+			sched_yield();
+		while (now == 30 && is("ring-input") && !poll(&(struct pollfd){0, POLLIN, 0}, 1, 0))
 			sched_yield();
 		if (now == 30 && is("ring-block"))
 			usleep(50000);

@@ -1,14 +1,14 @@
 //! The memory that the scheduler and its members share: the queue, and who holds each core.
 //!
-//! A member may die between any two stores. The lock then passes on, the watchdog frees whatever
-//! the dead held, and a member whose wake-up was lost finds its state when its sleep times out.
+//! A member may die between any two stores. If it held the lock, all queue afresh. The watchdog frees
+//! whatever else it held, and a member whose wake-up was lost finds its state when its sleep times out.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
 use crate::policy::{Choice, PLACES, Queue, Settings, Turn};
-use crate::sys::{self, Cpus, MOST_CPUS, RobustLock};
+use crate::sys::{self, Cpus, LastHolder, MOST_CPUS, RobustLock};
 
 /// Names the board's file in the command's environment.
 pub const VARIABLE: &str = "NETLAPSE_COSCHED";
@@ -36,6 +36,14 @@ pub struct Place {
     /// When it got its core, or last read the clock.
     pub seen: AtomicU64,
     pinned: AtomicU32,
+}
+
+impl Place {
+    fn set_loose(&self) {
+        if self.state.swap(LOOSE, Release) == WAITING {
+            sys::wake(&self.state);
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -72,6 +80,8 @@ pub struct Board {
     closed: AtomicBool,
     /// Zero while no member waits for a core.
     crowded_since: AtomicU64,
+    /// The futex that the watchdog sleeps on meanwhile, and one while it may be asleep.
+    dozing: AtomicU32,
     /// The scheduler holds it for as long as it lives.
     alive: RobustLock,
     lock: RobustLock,
@@ -115,18 +125,44 @@ impl Board {
     }
 
     pub fn locked<T>(&self, work: impl FnOnce(&mut Table) -> T) -> T {
-        self.lock.lock();
+        let last = self.lock.lock();
         // SAFETY: we hold the lock.
         let table = unsafe { &mut *self.table.get() };
+        if last == LastHolder::Died {
+            self.start_over(table);
+        }
         let result = work(table);
         // A store, even of the same value, would take the line from every core that reads it.
         match (self.crowded_since(), table.queue.is_empty()) {
-            (None, false) => self.crowded_since.store(sys::now(), Relaxed),
+            (None, false) => {
+                self.crowded_since.store(sys::now(), Relaxed);
+                if self.dozing.swap(0, Relaxed) == 1 {
+                    sys::wake(&self.dozing);
+                }
+            }
             (Some(_), true) => self.crowded_since.store(0, Relaxed),
             _ => {}
         }
         self.lock.unlock();
         result
+    }
+
+    /// A hand-over that was cut short may have left a member in no queue, or a core with the wrong
+    /// holder. So all go loose, and queue at their next call.
+    #[cold]
+    fn start_over(&self, table: &mut Table) {
+        table.holders.fill(None);
+        for (member, place) in self.places.iter().enumerate() {
+            table.queue.remove(member);
+            self.unpin(member);
+            place.set_loose();
+        }
+    }
+
+    /// Sleeps until a member waits for a core, for a quarter of a second at most.
+    pub fn doze(&self) {
+        self.locked(|table| self.dozing.store(table.queue.is_empty().into(), Relaxed));
+        sys::wait(&self.dozing, 1);
     }
 
     /// Finds a vacant place for a thread.
@@ -236,6 +272,10 @@ impl Board {
         let (core, thread) = (place.core.load(Relaxed), place.thread.load(Relaxed));
         if thread != 0 && place.pinned.swap(core, Relaxed) != core {
             Cpus::only(self.cpus[core as usize]).confine(thread);
+            // One that is awake may have left meanwhile, and already taken its CPUs back.
+            if place.thread.load(Acquire) != thread || self.is_closed() {
+                self.allowed.confine(thread);
+            }
         }
     }
 
@@ -266,17 +306,82 @@ impl Board {
     /// Lets every member run as usual from now on.
     pub fn close(&self) {
         self.closed.store(true, Release);
-        for place in &self.places {
-            if place.state.swap(LOOSE, Release) == WAITING {
-                sys::wake(&place.state);
-            }
-        }
+        self.places.iter().for_each(Place::set_loose);
     }
 
     pub fn close_if_orphaned(&self) {
-        if self.alive.try_lock() {
+        if self.alive.try_lock().is_some() {
             self.close();
             self.alive.unlock();
         }
+    }
+}
+
+/// States that a real run reaches only by luck.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One core, which the first of three members holds.
+    fn crowded() -> &'static Board {
+        let memory = Box::leak(Box::<Board>::new_uninit()).as_mut_ptr();
+        // SAFETY: the memory is new, zeroed, and never freed.
+        let board = unsafe {
+            memory.write_bytes(0, 1);
+            Board::open(memory, Cpus::allowed().unwrap(), 1, Settings::default())
+        };
+        for _ in 0..3 {
+            let member = board.admit(sys::thread_id()).unwrap();
+            board.requeue(member, Turn::default(), 0);
+        }
+        assert_eq!(states(board), [RUNNING, WAITING, WAITING]);
+        board
+    }
+
+    fn states(board: &Board) -> [u32; 3] {
+        [0, 1, 2].map(|member| board.places[member].state.load(Relaxed))
+    }
+
+    #[test]
+    fn a_death_in_a_hand_over_strands_nobody() {
+        let board = crowded();
+        let dies = std::thread::spawn(|| {
+            board.lock.lock();
+            // SAFETY: it holds the lock.
+            unsafe { &mut *board.table.get() }.queue.choose(0)
+        });
+        let chosen = dies.join().unwrap().unwrap().member;
+        assert!(board.locked(|table| table.is_vacant(0)));
+        assert_eq!((states(board), board.crowded_since()), ([LOOSE; 3], None));
+        assert_eq!(board.requeue(chosen, Turn::default(), 0), Some(chosen));
+    }
+
+    #[test]
+    fn idle_members_share_their_core_until_one_finds_work() {
+        let board = crowded();
+        let idle = Turn {
+            idle: true,
+            ..Turn::default()
+        };
+        for member in [0, 1, 2, 0] {
+            board.requeue(member, idle, 0);
+        }
+        assert_eq!(states(board), [POLLING; 3]);
+        assert_eq!(board.requeue(1, Turn::default(), 0), Some(1));
+        board.requeue(2, idle, 0);
+        assert_eq!(states(board), [POLLING, RUNNING, WAITING]);
+    }
+
+    #[test]
+    fn a_late_pin_leaves_a_thread_its_cpus() {
+        let board = crowded();
+        let cpus = || Cpus::allowed().unwrap().iter().collect::<Vec<_>>();
+        let all = cpus();
+        board.start(0);
+        assert_eq!(cpus(), all[..1]);
+        board.close();
+        board.restore_caller();
+        board.start(1);
+        assert_eq!(cpus(), all);
     }
 }

@@ -1,8 +1,8 @@
 //! Who runs next, and for how long. Plain data, with no clock and no I/O.
 //!
-//! All cores share one queue, so the order is exact across them. The counter is that of Yoginath,
-//! *Virtual Time-Aware Virtual Machine Systems*, 6.3.2. A choice on any core counts against all who
-//! wait, which rules out the livelock that a queue for each core has.
+//! All cores share one queue, so the order is exact across them, among members known to have work.
+//! The counter is that of Yoginath, *Virtual Time-Aware Virtual Machine Systems*, 6.3.2. A choice on
+//! any core counts against all who wait, which rules out the livelock that a queue for each core has.
 
 use crate::sys::MOST_CPUS;
 

@@ -109,14 +109,17 @@ pub fn run(mut command: Command, options: Options) -> Result<Outcome, Error> {
     set_environment(&mut command, &library, &file);
 
     let signals = hold_signals(&mut command);
-    let spawned = command.spawn();
+    // On a thread of its own: a member that is stopped with the lock must not hold up signals.
+    let watchdog = Watchdog::new(board, options.patience);
+    let watching = thread::Builder::new().spawn(|| watchdog.watch());
+    watching.map_err(failed("start a thread"))?;
+    let spawned = command.spawn().inspect_err(|_| board.close());
     let mut child = spawned.map_err(|cause| Error::Start(command.get_program().into(), cause))?;
-    let mut watchdog = Watchdog::new(board, options.patience);
     let status = loop {
         if let Some(ended) = child.try_wait().transpose() {
             break ended;
         }
-        if let Some(signal) = next_signal(&signals, watchdog.tick()).filter(needs_forwarding) {
+        if let Some(signal) = next_signal(&signals).filter(needs_forwarding) {
             // SAFETY: the child is not yet reaped, so the id is still its own.
             unsafe { libc::kill(child.id().cast_signed(), signal.si_signo) };
         }
@@ -182,10 +185,11 @@ fn hold_signals(command: &mut Command) -> libc::sigset_t {
     }
 }
 
-fn next_signal(signals: &libc::sigset_t, limit: Duration) -> Option<libc::siginfo_t> {
+/// Gives up after a while, because a thread that is not ours may take the SIGCHLD.
+fn next_signal(signals: &libc::sigset_t) -> Option<libc::siginfo_t> {
     let limit = libc::timespec {
-        tv_sec: limit.as_secs().cast_signed(),
-        tv_nsec: limit.subsec_nanos().into(),
+        tv_sec: 0,
+        tv_nsec: 250_000_000,
     };
     // SAFETY: zeros are a valid siginfo, and every pointer outlives the call.
     unsafe {

@@ -173,6 +173,12 @@ impl Cpus {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LastHolder {
+    Unlocked,
+    Died,
+}
+
 /// A lock between processes, which the kernel releases when its holder dies.
 #[repr(C, align(64))]
 pub struct RobustLock(UnsafeCell<[u64; 8]>);
@@ -189,21 +195,22 @@ impl RobustLock {
         unsafe { pthread_mutex_init(self.0.get().cast(), &attributes) };
     }
 
-    pub fn try_lock(&self) -> bool {
+    pub fn try_lock(&self) -> Option<LastHolder> {
         // SAFETY: `init` made it a mutex.
-        self.taken(unsafe { pthread_mutex_trylock(self.0.get().cast()) })
+        let result = unsafe { pthread_mutex_trylock(self.0.get().cast()) };
+        (result != EBUSY).then(|| self.taken(result))
     }
 
-    pub fn lock(&self) {
+    pub fn lock(&self) -> LastHolder {
         // It is held for far less time than a sleep takes.
         for _ in 0..200 {
-            if self.try_lock() {
-                return;
+            if let Some(last) = self.try_lock() {
+                return last;
             }
             std::hint::spin_loop();
         }
         // SAFETY: `init` made it a mutex.
-        self.taken(unsafe { pthread_mutex_lock(self.0.get().cast()) });
+        self.taken(unsafe { pthread_mutex_lock(self.0.get().cast()) })
     }
 
     pub fn unlock(&self) {
@@ -211,11 +218,12 @@ impl RobustLock {
         unsafe { pthread_mutex_unlock(self.0.get().cast()) };
     }
 
-    fn taken(&self, result: c_int) -> bool {
-        if result == EOWNERDEAD {
-            // SAFETY: we hold it.
-            unsafe { pthread_mutex_consistent(self.0.get().cast()) };
+    fn taken(&self, result: c_int) -> LastHolder {
+        if result != EOWNERDEAD {
+            return LastHolder::Unlocked;
         }
-        result != EBUSY
+        // SAFETY: we hold it.
+        unsafe { pthread_mutex_consistent(self.0.get().cast()) };
+        LastHolder::Died
     }
 }

@@ -1,9 +1,9 @@
 //! Takes cores back from members that cannot hand them over: the dead, the blocked, and those that
 //! spin without a call. It stops nobody. A silent member runs on, and queues at its next call.
 
-use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use std::{fs, thread};
 
 use crate::board::{Board, Table};
 use crate::sys;
@@ -11,8 +11,6 @@ use crate::sys;
 /// A tick interrupts a member, so ticks grow rarer while all holders call on time.
 const SHORTEST_TICK: Duration = Duration::from_millis(1);
 const LONGEST_TICK: Duration = Duration::from_millis(5);
-/// While nobody waits for a core, a tick would only disturb those that run.
-const CALM_TICK: Duration = Duration::from_millis(10);
 const SWEEP_EVERY: u64 = 500_000_000;
 /// Reading /proc is slow, so it is kept for holders that have been silent this long.
 const SUSPECT_AFTER: u64 = 500_000;
@@ -42,8 +40,19 @@ impl Watchdog {
         }
     }
 
-    /// Returns the time until the next tick.
-    pub fn tick(&mut self) -> Duration {
+    /// Returns once the board is closed.
+    pub fn watch(mut self) {
+        while !self.board.is_closed() {
+            match self.tick() {
+                Some(pause) => thread::sleep(pause),
+                None => self.board.doze(),
+            }
+        }
+    }
+
+    /// Returns the time until the next tick. While nobody waits for a core there is none, since it
+    /// would only disturb those that run.
+    fn tick(&mut self) -> Option<Duration> {
         let (board, now) = (self.board, sys::now());
         if now - self.swept > SWEEP_EVERY {
             self.swept = now;
@@ -52,9 +61,7 @@ impl Watchdog {
         let cores = board.cores as usize;
         let (since, holders) =
             board.locked(|table| (board.crowded_since(), table.holders[..cores].to_vec()));
-        let Some(since) = since else {
-            return CALM_TICK;
-        };
+        let since = since?;
         self.tick = LONGEST_TICK.min(self.tick + self.tick / 8);
         for member in holders.into_iter().flatten() {
             self.check(member.into(), since, now);
@@ -69,7 +76,7 @@ impl Watchdog {
         }) {
             board.start(next);
         }
-        self.tick
+        Some(self.tick)
     }
 
     fn check(&mut self, member: usize, crowded_since: u64, now: u64) {

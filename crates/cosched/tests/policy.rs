@@ -133,11 +133,14 @@ proptest! {
     #[test]
     fn the_least_time_runs_unless_the_counter_says_otherwise(
         times in times(), cores in 1..=4u32, threshold in prop::option::of(0..200u64), steps in steps(),
+        idles: bool,
     ) {
         let mut machine = Machine::new(&times, cores, threshold);
-        for (core, step, _) in steps {
-            let choice = machine.turn(core, step, false);
-            for member in (0..times.len()).filter(|it| !machine.holders.contains(it)) {
+        let mut has_work = vec![true; times.len()];
+        for (core, step, idle) in steps {
+            has_work[machine.holders[core % machine.holders.len()]] = !(idles && idle);
+            let choice = machine.turn(core, step, idles && idle);
+            for member in (0..times.len()).filter(|it| has_work[*it] && !machine.holders.contains(it)) {
                 prop_assert!(choice.overdue || machine.times[choice.member] <= machine.times[member]);
             }
         }
