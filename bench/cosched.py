@@ -7,6 +7,7 @@ import statistics
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from bench.report import Benchmark, Row, Section, at_least, digits, duration, times
@@ -166,7 +167,7 @@ def _measure(case: Case, pdes: Path, runner: Runner, small: bool) -> Row:
     ranks = case.crowd * len(CORES)
     name, *flags = case.model.argv
     flags += ["--end", str(case.end / (16 if small else 1)), "--regions", str(ranks), *case.flags]
-    expected = json.loads(_output([pdes, name, "sequential", *flags]))
+    expected = json.loads(_sequential(pdes, name, *flags))
     rounds = (FEW_ROUNDS if small else case.rounds) * runner.repeat
     # Open MPI would bind to cores of its own choice, which on a larger machine may not be ours.
     mpirun = ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(ranks)]
@@ -187,6 +188,11 @@ def _measure(case: Case, pdes: Path, runner: Runner, small: bool) -> Row:
     for contender in (busy, yielding, ours):
         cells += contender.cells() if contender.seconds else ["", ""]
     return _judge(cells, min(rivals, key=lambda it: it.median), ours, case.target)
+
+
+@cache
+def _sequential(pdes: Path, model: str, *flags: str) -> str:
+    return _output([pdes, model, "sequential", *flags])
 
 
 def _judge(cells: Sequence[str], linux: Contender, ours: Contender, target: float | None) -> Row:
