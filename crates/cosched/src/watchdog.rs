@@ -66,7 +66,7 @@ impl Watchdog {
         for member in holders.into_iter().flatten() {
             self.check(member.into(), since, now);
         }
-        // A core goes unused if those who shared it fell silent, or a member died in a hand-over.
+        // A core goes unused if those who shared it fell silent or died.
         let unused = |table: &Table, core: u32| {
             table.is_vacant(core) && now.saturating_sub(table.shared[core as usize]) > SUSPECT_AFTER
         };
