@@ -19,13 +19,12 @@ pub struct DataFile<'a> {
 }
 
 impl<'a> DataFile<'a> {
-    /// Reads UTF-8, or UTF-16 with a byte-order mark, gzipped or not.
+    /// The file may be gzipped.
     pub fn read(named_by: &'a Value, folder: &Path) -> Result<Self> {
         let name = named_by.text("a file's path")?;
         let bytes = contents(&folder.join(name))
             .map_err(|cause| named_by.error(format!("cannot read {name}: {cause}")))?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let text = crate::source::with_unix_lines(&text);
+        let text = crate::text::decode(&bytes).text;
         Ok(Self { named_by, text })
     }
 

@@ -4,7 +4,8 @@ use crate::{Place, Result};
 
 pub use crate::data::contents;
 pub use crate::names::{check_host_name, nearest};
-pub use crate::source::{folder_of, with_unix_lines};
+pub use crate::source::folder_of;
+pub use crate::text::with_unix_lines;
 pub use crate::value::{Entry, Kind, Value};
 
 /// Parses one document, with its aliases and merge keys resolved. Its places are in source 0.

@@ -17,6 +17,7 @@ mod schema;
 mod set;
 mod signal;
 mod source;
+pub mod text;
 mod value;
 mod yaml;
 

@@ -5,27 +5,22 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::limits::FILE_SIZE;
+use crate::text::{self, with_unix_lines};
 use crate::{Error, Place, Result, Source};
 
-/// Reads UTF-8, or UTF-16 with a byte-order mark.
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(FILE_SIZE.bytes() + 1).read_to_end(&mut bytes))
         .map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))?;
     check_size(bytes.len(), path)?;
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        let source = of_file(&text, path)?;
-        let before = source.text.split(char::REPLACEMENT_CHARACTER).next();
-        let place = Place::after(0, before.unwrap_or_default(), "?");
-        let message = format!(
-            "this is not {} text: save the file as UTF-8",
-            encoding.name()
-        );
-        return Err(Error::at(place, message).quoting(&[source]));
+    let decoded = text::decode(&bytes);
+    if let Err(cause) = decoded.check() {
+        let place = Place::after(0, &decoded.text[..cause.offset], "?");
+        let source = of_file(&decoded.text, path)?;
+        return Err(Error::at(place, cause.to_string()).quoting(&[source]));
     }
-    Ok(text.into_owned())
+    Ok(decoded.text)
 }
 
 fn check_size(bytes: usize, path: &Path) -> Result<()> {
@@ -51,11 +46,6 @@ pub fn of_flag(flag: &str) -> Source {
         name: "--set".to_owned(),
         text: with_unix_lines(flag),
     }
-}
-
-/// YAML takes all three endings as one; this makes snippets count lines the same way.
-pub fn with_unix_lines(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The absolute path of the folder that holds `file`.
