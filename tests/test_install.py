@@ -66,7 +66,7 @@ def test_the_schema_accepts_every_example(complaints):
         texts += re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
     assert len(texts) > 20
     for text in texts:
-        assert not complaints(text), f"mend crates/scenario/src/schema.txt for:\n{text}"
+        assert not complaints(text), f"mend the shapes in the loader's `keys!` for:\n{text}"
 
 
 @pytest.mark.parametrize(

@@ -1,49 +1,70 @@
-//! A JSON Schema for editors, made from the table in `schema.txt`.
+//! A JSON Schema for editors, made from the loader's table of keys.
 
 use serde_json::{Map, Value, json};
 
-const TABLE: &str = include_str!("schema.txt");
+use crate::keys::{Keys, Shape};
+use crate::read::SCENARIO;
+
 const NUMBER: &str = r"^\s*[-+]?[0-9.][0-9._]*([eE][-+]?[0-9]+)?\s*";
 
 /// It knows keys, types and units. Names, ranges and the rest are the loader's to check.
 pub fn json_schema() -> Value {
-    let mut definitions = scalars();
-    let mut current = "";
-    let lines = TABLE.lines();
-    for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
-        let (first, rest) = split_word(line);
-        if let Some(name) = between(first, '[', ']') {
-            current = name;
-            definitions[name] = json!({
-                "title": rest,
-                "type": "object",
-                "properties": {},
-                "required": [],
-                "additionalProperties": false,
-            });
-        } else if let Some(other) = first.strip_prefix("...") {
-            let shared = definitions[other]["properties"].as_object().cloned();
-            for (key, property) in shared.expect("`...` names an earlier map") {
-                definitions[current]["properties"][key] = property;
-            }
-        } else {
-            let (kind, description) = split_word(rest);
-            let (map, key) = (&mut definitions[current], first.trim_end_matches('!'));
-            map["properties"][key] = slot(kind);
-            map["properties"][key]["description"] = description.into();
-            if let (true, Some(required)) = (key != first, map["required"].as_array_mut()) {
-                required.push(key.into());
-            }
-        }
-    }
-    let maps = definitions.as_object_mut().expect("it is a map");
-    maps.retain(|_, map| map["title"] != "");
-    let mut schema = definitions["scenario"].clone();
+    let mut definitions = Definitions(scalars());
+    let mut schema = definitions.map(&SCENARIO);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "A netlapse scenario".into();
     schema["patternProperties"] = json!({"^x-": {"description": "Ignored; it can hold anchors."}});
-    schema["definitions"] = definitions;
+    schema["definitions"] = definitions.0;
     schema
+}
+
+/// The scalars, and the kinds of map that have been met so far.
+struct Definitions(Value);
+
+impl Definitions {
+    fn map(&mut self, keys: &Keys) -> Value {
+        let (mut properties, mut required) = (json!({}), Vec::new());
+        for key in keys.all() {
+            properties[key.name] = slot(self.each(key.shapes));
+            properties[key.name]["description"] = key.meaning.concat().trim().into();
+            required.extend(key.is_required.then_some(key.name));
+        }
+        json!({
+            "title": keys.of,
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": false,
+        })
+    }
+
+    fn each(&mut self, shapes: &[Shape]) -> Vec<Value> {
+        shapes.iter().map(|it| self.shape(it)).collect()
+    }
+
+    fn shape(&mut self, shape: &Shape) -> Value {
+        match *shape {
+            Shape::Scalar(name) => reference(name),
+            Shape::Word(word) => json!({"const": word}),
+            Shape::Map(keys) => {
+                let name = keys.name.to_ascii_lowercase();
+                if self.0.get(&name).is_none() {
+                    self.0[&name] = self.map(keys);
+                }
+                assert_eq!(self.0[&name]["title"], keys.of, "two kinds are `{name}`");
+                reference(&name)
+            }
+            Shape::List(item) => list(self.each(item)),
+            Shape::OneOrList(item) => {
+                let mut choices = self.each(item);
+                choices.push(list(choices.clone()));
+                json!({"anyOf": choices})
+            }
+            Shape::Named(item) => {
+                json!({"type": "object", "additionalProperties": slot(self.each(item))})
+            }
+        }
+    }
 }
 
 fn scalars() -> Value {
@@ -65,13 +86,12 @@ fn scalars() -> Value {
     };
     json!({
         "text": {"type": ["string", "number", "boolean"]},
-        "command": {"anyOf": [kind("text"), kind("[text]")]},
-        "job": {"anyOf": [kind("process"), kind("command")]},
+        "command": {"anyOf": [reference("text"), list(vec![reference("text")])]},
         "integer": {"type": ["integer", "string"], "pattern": "^[-+]?[0-9][0-9_]*$"},
         "bool": {"enum": [true, false, "yes", "no", "on", "off"]},
         "time": quantity("ns|[uµμ]s|ms|s|min|h|d", "20ms"),
         "rate": quantity("[kKmMgGtT]?[bB]([iI][tT](/[sS])?|[pP][sS])", "50Mbit"),
-        "cell_rate": {"anyOf": [kind("rate"), quantity("cps", "8000cps")]},
+        "cell_rate": {"anyOf": [reference("rate"), quantity("cps", "8000cps")]},
         "size": quantity("([KMGT]i|[kMGT])?B", "64MiB"),
         "percent": quantity("%", "0.1%"),
         "by_member": {"anyOf": [
@@ -88,30 +108,15 @@ fn scalars() -> Value {
 }
 
 /// Any value may be `null`, or differ among the members of a group.
-fn slot(text: &str) -> Value {
-    let others = [json!({"type": "null"}), kind("by_member")];
-    json!({"anyOf": Vec::from_iter(text.split('|').map(kind).chain(others))})
+fn slot(mut choices: Vec<Value>) -> Value {
+    choices.extend([json!({"type": "null"}), reference("by_member")]);
+    json!({"anyOf": choices})
 }
 
-fn kind(text: &str) -> Value {
-    if let Some(item) = text.strip_suffix('*') {
-        json!({"anyOf": [kind(item), {"type": "array", "items": slot(item)}]})
-    } else if let Some(item) = between(text, '[', ']') {
-        json!({"type": "array", "items": slot(item)})
-    } else if let Some(item) = between(text, '{', '}') {
-        json!({"type": "object", "additionalProperties": slot(item)})
-    } else if let Some(word) = between(text, '\'', '\'') {
-        json!({"const": word})
-    } else {
-        json!({"$ref": format!("#/definitions/{text}")})
-    }
+fn list(choices: Vec<Value>) -> Value {
+    json!({"type": "array", "items": slot(choices)})
 }
 
-fn between(text: &str, open: char, close: char) -> Option<&str> {
-    text.strip_prefix(open)?.strip_suffix(close)
-}
-
-fn split_word(text: &str) -> (&str, &str) {
-    let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
-    (word, rest.trim())
+fn reference(name: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{name}")})
 }

@@ -2,14 +2,18 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use crate::keys::Keys;
+use crate::keys::keys;
 use crate::value::Value;
 use crate::{Address, Result, Route};
 
-const ROUTE: Keys = Keys {
-    of: "a route",
-    known: &["to", "via"],
-};
+keys! {
+    pub(super) const ROUTE = "a route" {
+        /// `default`, a subnet or one address.
+        to: text => required,
+        /// A neighbour's address.
+        via: text => required,
+    }
+}
 
 /// An address on a link.
 pub(super) fn interface(value: &Value) -> Result<Address> {

@@ -4,45 +4,85 @@ use netlapse_units::{Probability, Size, Span};
 
 use super::Reader;
 use crate::data::DataFile;
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::Value;
 use crate::{Aqm, BurstLoss, Codel, Direction, Queue, Red, Result, Setting, Trace};
 
-/// The keys that an event can set, then `more`.
-macro_rules! settable_and {
-    ($($more:literal),*) => {
-        &[
-            $($more,)* "delay", "rate", "loss", "queue", "jitter", "reorder", "burst_loss", "drop",
-            "duplicate", "corrupt",
-        ]
-    };
+keys! {
+    pub(super) const SETTABLE = "a direction in an event's `set`" {
+        /// One way. Default: 1ms.
+        delay: time,
+        /// Counts the Ethernet header and payload. Default: 1Gbit.
+        rate: rate,
+        /// The chance that a frame is lost. Default: 0%.
+        loss: percent,
+        /// The queue's room, in packets or as a size. Default: 1000.
+        queue: integer | size,
+        /// Each frame's delay is uniform within this of `delay`. Default: 0s.
+        jitter: time,
+        /// Frames may overtake each other. Default: false.
+        reorder: bool,
+        /// Gilbert-Elliott loss.
+        burst_loss: BURST_LOSS | "none",
+        /// Frames to lose, numbered from 1.
+        drop: (integer),
+        /// The chance that a frame arrives twice. Default: 0%.
+        duplicate: percent,
+        /// The chance that one bit of a packet is flipped. Default: 0%.
+        corrupt: percent,
+    }
+
+    pub(super) const DIRECTION = "a link's direction", with SETTABLE {
+        /// The largest Ethernet payload. Default: 1500.
+        mtu: integer,
+        /// Active queue management. Default: none, for drop-tail.
+        aqm: "none" | "codel" | "fq_codel" | "red" | CODEL | FQ_CODEL | RED,
+        /// `aqm` marks the packets that allow it, in place of dropping them. Default: false.
+        ecn: bool,
+        /// A Mahimahi trace file that gives the capacity.
+        trace: text,
+    }
+
+    const BURST_LOSS = "`burst_loss`" {
+        /// Each frame's chance to start a burst.
+        enter: percent => required,
+        /// Each frame's chance to end one.
+        leave: percent => required,
+        /// The chance of loss within a burst. Default: 100%.
+        loss: percent,
+    }
+
+    const CODEL = "CoDel" {
+        /// The algorithm.
+        kind: "codel" => required,
+        /// The queueing delay to aim for. Default: 5ms.
+        target: time,
+        /// How long the delay may stay above the target. Default: 100ms.
+        interval: time,
+    }
+
+    const FQ_CODEL = "FQ-CoDel" {
+        /// The algorithm.
+        kind: "fq_codel" => required,
+        /// The queueing delay to aim for. Default: 5ms.
+        target: time,
+        /// How long the delay may stay above the target. Default: 100ms.
+        interval: time,
+        /// How many queues flows are hashed into. Default: 1024.
+        flows: integer,
+    }
+
+    const RED = "RED" {
+        /// The algorithm.
+        kind: "red" => required,
+        /// The mean length at which drops begin. Default: a third of `max`.
+        min: integer | size,
+        /// The mean length at which they reach `probability`. Default: a quarter of `queue`.
+        max: integer | size,
+        /// The chance of a drop at `max`. Default: 10%.
+        probability: percent,
+    }
 }
-pub(super) use settable_and;
-
-const DIRECTION: Keys = Keys {
-    of: "a link's direction",
-    known: settable_and!("mtu", "aqm", "ecn", "trace"),
-};
-
-const BURST_LOSS: Keys = Keys {
-    of: "`burst_loss`",
-    known: &["enter", "leave", "loss"],
-};
-
-const CODEL: Keys = Keys {
-    of: "CoDel",
-    known: &["kind", "target", "interval"],
-};
-
-const FQ_CODEL: Keys = Keys {
-    of: "FQ-CoDel",
-    known: &["kind", "target", "interval", "flows"],
-};
-
-const RED: Keys = Keys {
-    of: "RED",
-    known: &["kind", "min", "max", "probability"],
-};
 
 pub(super) const SIDES: [&str; 2] = ["forward", "reverse"];
 

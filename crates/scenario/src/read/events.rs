@@ -5,30 +5,55 @@ use std::collections::{HashMap, HashSet};
 use netlapse_atm::Change;
 use netlapse_units::{Ratio, Span, Time};
 
-use super::direction::{self, SIDES, settable_and};
-use crate::keys::{Fields, Keys};
+use super::direction::{self, DIRECTION, SETTABLE, SIDES};
+use crate::keys::{Fields, keys};
 use crate::value::{Kind, Value};
 use crate::{Action, Event, NodeId, Place, Result, Scenario, Setting, names};
 
-const EVENT: Keys = Keys {
-    of: "an event",
-    known: &[
-        "at",
-        "link",
-        "set",
-        "down",
-        "up",
-        "partition",
-        "heal",
-        "crash",
-        "boot",
-        "pause",
-        "for",
-        "clock",
-        "step",
-        "drift",
-    ],
-};
+keys! {
+    pub(super) const EVENT = "an event" {
+        /// When it happens.
+        at: time => required,
+        /// The links that `set` changes.
+        link: (text),
+        /// New settings for `link`.
+        set: SET,
+        /// Links that lose their carrier.
+        down: (text),
+        /// Links that get it back.
+        up: (text),
+        /// Two or more sides, each of hosts, that cannot reach each other.
+        partition: [(text)],
+        /// Ends every partition.
+        heal: "all",
+        /// Hosts whose power is cut.
+        crash: (text),
+        /// Crashed hosts to start again.
+        boot: (text),
+        /// Hosts to freeze.
+        pause: (text),
+        /// How long `pause` lasts.
+        for: time,
+        /// Hosts whose clocks `step` and `drift` change.
+        clock: (text),
+        /// Moves the calendar; may be negative.
+        step: time,
+        /// Makes the clock run too fast, as in 50ppm; may be negative.
+        drift: text,
+    }
+
+    const SET = "an event's `set`", with SETTABLE {
+        /// Settings from the first end to the second.
+        forward: SETTABLE,
+        /// Settings from the second end to the first.
+        reverse: SETTABLE,
+    }
+
+    const EVENT_FILE = "a file of events" {
+        /// Faults and changes at given times.
+        events: (EVENT) => required,
+    }
+}
 
 const KINDS: &[&str] = &[
     "link",
@@ -50,21 +75,6 @@ const DETAILS: [(&str, &str); 4] = [
     ("drift", "clock"),
 ];
 
-const SET: Keys = Keys {
-    of: "an event's `set`",
-    known: settable_and!("forward", "reverse"),
-};
-
-const SET_DIRECTION: Keys = Keys {
-    of: "a direction in an event's `set`",
-    known: settable_and!(),
-};
-
-const FILE: Keys = Keys {
-    of: "a file of events",
-    known: &["events"],
-};
-
 /// Ten percent, the most that Linux's own clock can be tuned by.
 const MOST_DRIFT_PPB: u64 = 100_000_000;
 
@@ -75,7 +85,7 @@ pub fn items_of_file(root: &Value) -> Result<Vec<Value>> {
     }
     root.entries("a list of events")?;
     let root = super::without_extensions(root)?;
-    Ok(FILE.read(&root)?.required("events")?.items().to_vec())
+    Ok(EVENT_FILE.read(&root)?.required("events")?.items().to_vec())
 }
 
 /// Adds events, none of them before `earliest`, to those that the scenario has.
@@ -260,7 +270,7 @@ fn members(what: &str, known: &Members, value: &Value) -> Result<Vec<usize>> {
 }
 
 fn settings(value: &Value) -> Result<[Vec<Setting>; 2]> {
-    for key in ["mtu", "aqm", "ecn", "trace"] {
+    for key in DIRECTION.own.iter().map(|it| it.name) {
         if let Some(fixed) = value.get(key) {
             return Err(fixed.error(format!("`{key}` cannot change during a run")));
         }
@@ -270,7 +280,7 @@ fn settings(value: &Value) -> Result<[Vec<Setting>; 2]> {
     let mut settings = [both.clone(), both];
     for (side, settings) in SIDES.into_iter().zip(&mut settings) {
         if let Some(own) = fields.get(side) {
-            settings.extend(direction::settings(&SET_DIRECTION.read(own)?)?);
+            settings.extend(direction::settings(&SETTABLE.read(own)?)?);
         }
     }
     if settings.iter().all(Vec::is_empty) {

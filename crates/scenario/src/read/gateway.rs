@@ -3,16 +3,32 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::{Reader, Target};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::{Entry, Value};
 use crate::{Forward, Gateway, GatewayKind, NodeId, Place, Result, Server, limits, names};
 
-const GATEWAY: Keys = Keys {
-    of: "a gateway",
-    known: &[
-        "tcp", "udp", "from", "to", "tap", "vxlan", "as", "listen", "remote",
-    ],
-};
+keys! {
+    pub(super) const GATEWAY = "a gateway" {
+        /// Forwards this real TCP port: a number, on loopback, or ADDRESS:PORT.
+        tcp: text,
+        /// The same for a UDP port.
+        udp: text,
+        /// With `tcp` or `udp`, the host where the traffic enters the network.
+        from: text,
+        /// With `tcp` or `udp`, the server: HOST:PORT or ADDRESS:PORT.
+        to: text,
+        /// The name of a TAP device of the real machine.
+        tap: text,
+        /// The network identifier (VNI) of a VXLAN tunnel.
+        vxlan: integer,
+        /// With `tap` or `vxlan`, the host whose place the outside takes.
+        as: text,
+        /// The tunnel's own end: a port, on loopback, or ADDRESS:PORT. Default: 4789.
+        listen: text,
+        /// The tunnel's other end: an address, with a port unless that is 4789.
+        remote: text,
+    }
+}
 
 const MOST: usize = 256;
 const VXLAN_PORT: u16 = 4789;
@@ -46,7 +62,7 @@ impl Reader<'_> {
             _ => (tunnel(main, &fields)?, &["as", "listen", "remote"]),
         };
         let foreign = |key: &&&str| **key != word && !others.contains(key);
-        for key in GATEWAY.known.iter().filter(foreign) {
+        for key in GATEWAY.names().iter().filter(foreign) {
             if let Some(value) = fields.get(key) {
                 let error = value.error(format!("`{key}` has no effect with `{word}`"));
                 return Err(error.help(format!("it takes {}", others.join(", "))));

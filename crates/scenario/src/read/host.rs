@@ -5,45 +5,71 @@ use std::path::{Component, Path, PathBuf};
 
 use netlapse_units::{Rate, Ratio, Size, Span};
 
+use super::image::IMAGE;
+use super::node::ROUTER;
+use super::process::PROCESS;
 use super::{Reader, image, process, radio};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::member::Member;
 use crate::value::{Entry, Value};
 use crate::{Content, Cpu, Disk, Error, File, Host, NodeId, Result, limits, source};
 
-pub(super) const HOST: Keys = Keys {
-    of: "a host",
-    known: &[
-        "run",
-        "count",
-        "memory",
-        "env",
-        "sysctl",
-        "files",
-        "setup",
-        "loopback",
-        "routing",
-        "routes",
-        "cores",
-        "cpu",
-        "speed",
-        "spin_limit",
-        "moderation",
-        "position",
-        "disk",
-        "image",
-    ],
-};
+keys! {
+    pub(super) const HOST = "a host", with ROUTER {
+        /// The processes: each a command or a map.
+        run: (PROCESS | command),
+        /// Commands that finish, in order, before `run` starts.
+        setup: (command),
+        /// An OCI layout, a `docker save` archive or a folder, as the root. Default: this machine's
+        /// root.
+        image: text | IMAGE,
+        /// Guest RAM; only what is touched costs real memory. Default: 1GiB.
+        memory: size,
+        /// Environment variables.
+        env: {text},
+        /// Kernel settings, by dotted name.
+        sysctl: {(text)},
+        /// Files to put in the guest, by path.
+        files: {FILE},
+        /// Virtual cores, up to 64. Default: 1.
+        cores: integer,
+        /// Whether computing takes no virtual time, or the CPU time it used. Default: ideal.
+        cpu: "ideal" | "measured",
+        /// With `cpu: measured`, a multiple of the real CPU's speed. Default: 1.
+        speed: text,
+        /// CPU time after which a thread that never enters the kernel may be preempted. Default:
+        /// 2s.
+        spin_limit: time,
+        /// The interval of interrupt moderation, or `off`. Default: 100us.
+        moderation: time | bool | integer,
+        /// [x, y] or [x, y, z] in metres, for radios.
+        position: [text],
+        /// A block device that outlives a crash.
+        disk: size | DISK,
+    }
 
-const FILE: Keys = Keys {
-    of: "a file",
-    known: &["from", "text", "owner", "mode"],
-};
+    const FILE = "a file" {
+        /// A file or folder on this machine, to copy.
+        from: text,
+        /// The contents, in place of `from`.
+        text: text,
+        /// `user` or `user:group`, by name or number.
+        owner: text,
+        /// Permissions, in octal.
+        mode: text,
+    }
 
-const DISK: Keys = Keys {
-    of: "a disk",
-    known: &["size", "mount", "latency", "rate"],
-};
+    const DISK = "a disk" {
+        /// From 16MiB to 1TiB. Default: 1GiB.
+        size: size,
+        /// Where its file system is mounted. Default: /data.
+        mount: text,
+        /// What each request takes besides its transfer. Default: 100us.
+        latency: time,
+        /// The transfer rate, in bits. Default: 4Gbit.
+        rate: rate,
+    }
+}
 
 const MIB: u64 = 1 << 20;
 const DEFAULT_MEMORY: Size = Size::from_bytes(1024 * MIB);

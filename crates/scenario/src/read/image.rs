@@ -7,14 +7,20 @@ use std::rc::Rc;
 use netlapse_image::{Config, DEFAULT_LIMIT, Image, Source};
 
 use super::{Reader, host, process};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::Value;
 use crate::{Command, Result, source};
 
-const IMAGE: Keys = Keys {
-    of: "an image",
-    known: &["path", "name", "limit"],
-};
+keys! {
+    pub(super) const IMAGE = "an image" {
+        /// The layout, archive or folder.
+        path: text => required,
+        /// Picks one of several images, by its name or tag.
+        name: text,
+        /// How large the layers may be once decompressed. Default: 16GiB.
+        limit: size,
+    }
+}
 
 const NOT_FOUND: &str =
     "`image` is a file or a folder; `docker save NAME -o NAME.tar` makes one of a registry's image";

@@ -1,29 +1,31 @@
 //! The `links` section.
 
-use super::direction::settable_and;
+use super::direction::DIRECTION;
 use super::{Reader, Target, address, process};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::member::{self, Member};
 use crate::names::Names;
 use crate::value::{Entry, Kind, Value};
 use crate::{Addresses, Error, Link, NodeId, NodeKind, Result, limits, set};
 
-const LINK: Keys = Keys {
-    of: "a link",
-    known: settable_and!(
-        "between",
-        "name",
-        "forward",
-        "reverse",
-        "addresses",
-        "private",
-        "pcap",
-        "mtu",
-        "aqm",
-        "ecn",
-        "trace"
-    ),
-};
+keys! {
+    pub(super) const LINK = "a link", with DIRECTION {
+        /// The two ends: hosts, routers, switches or groups.
+        between: [text] => required,
+        /// For results, captures, events and --set. Default: a-b, after its ends.
+        name: text,
+        /// Settings from the first end to the second.
+        forward: DIRECTION,
+        /// Settings from the second end to the first.
+        reverse: DIRECTION,
+        /// Each end's addresses, with prefix lengths. Default: auto.
+        addresses: "auto" | "none" | {(text)},
+        /// Keeps the subnet out of all routes beyond its gateway. Default: false.
+        private: bool,
+        /// Captures the link's frames. Default: false.
+        pcap: bool,
+    }
+}
 
 const NODE: &str = "host, router or switch";
 

@@ -4,14 +4,26 @@ use netlapse_units::Span;
 
 use super::Reader;
 use super::after::ByName;
-use crate::keys::Keys;
+use crate::keys::keys;
 use crate::value::{Entry, Value};
 use crate::{Finder, Metric, Result, Statistic, limits, names};
 
-const METRIC: Keys = Keys {
-    of: "a metric",
-    known: &["process", "json", "regex", "stream", "matches", "members"],
-};
+keys! {
+    pub(super) const METRIC = "a metric" {
+        /// `host.process` or `group.process`, whose output holds the number.
+        process: (text) => required,
+        /// A path into JSON output, as in end.streams.0.bytes.
+        json: text,
+        /// In place of `json`: a regular expression with one group.
+        regex: text,
+        /// Where to look. Default: stdout.
+        stream: "stdout" | "stderr",
+        /// Makes one number of those that a process printed. Default: last.
+        matches: "first" | "last" | "mean" | "median" | "min" | "max" | "sum" | "fairness",
+        /// Makes one number of those of all the processes. Default: mean.
+        members: "first" | "last" | "mean" | "median" | "min" | "max" | "sum" | "fairness",
+    }
+}
 
 const STATISTICS: [(&str, Statistic); 8] = [
     ("first", Statistic::First),

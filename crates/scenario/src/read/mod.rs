@@ -23,36 +23,55 @@ use std::time::UNIX_EPOCH;
 use chrono::{DateTime, Utc};
 use netlapse_units::{Size, Span, Time};
 
-use crate::keys::{Fields, Keys};
+use self::{atm::ATM, events::EVENT, gateway::GATEWAY, host::HOST, link::LINK};
+use self::{measurements::METRIC, node::ROUTER, node::SWITCH, radio::RADIO, traffic::TRAFFIC};
+use crate::keys::{Fields, keys};
 use crate::limits::Budget;
 use crate::names::Names;
 use crate::set::Set;
 use crate::value::Value;
 use crate::{IpVersion, NodeId, Result, Routing, Scenario, source};
 
-const SCENARIO: Keys = Keys {
-    of: "a scenario",
-    known: &[
-        "seed",
-        "until",
-        "date",
-        "ip",
-        "routing",
-        "output_limit",
-        "hosts",
-        "routers",
-        "switches",
-        "links",
-        "radios",
-        "atm",
-        "multipath",
-        "traffic",
-        "events",
-        "sample",
-        "metrics",
-        "gateways",
-    ],
-};
+keys! {
+    pub const SCENARIO = "a scenario" {
+        /// Machines with a Linux kernel, by name.
+        hosts: {HOST} | (text),
+        /// Simulated IP routers: names, or a map from names.
+        routers: {ROUTER} | (text),
+        /// Simulated Ethernet switches: names, or a map from names.
+        switches: {SWITCH} | (text),
+        /// Links between hosts, routers and switches.
+        links: (LINK),
+        /// Shared radio channels, by name.
+        radios: {RADIO},
+        /// An ATM network, simulated cell by cell.
+        atm: ATM,
+        /// Background traffic, by name.
+        traffic: {TRAFFIC},
+        /// Faults and changes at given times.
+        events: (EVENT),
+        /// The interval of flows.csv and queues.csv, or `off`. Default: 100ms.
+        sample: time | bool,
+        /// Numbers read from what processes print, by name.
+        metrics: {METRIC},
+        /// Ways in from the real machine, by name. They need `--pace`.
+        gateways: {GATEWAY},
+        /// Routers spread flows over equally good paths. Default: false.
+        multipath: bool,
+        /// The source of all randomness. Default: 1.
+        seed: integer,
+        /// The limit on virtual time. Default: 24h.
+        until: time,
+        /// The guests' calendar at time zero, or `now`. Default: 2026-01-01.
+        date: text,
+        /// Which addresses are handed out. Default: v4.
+        ip: "v4" | "v6" | "dual",
+        /// `manual` leaves every host's routes to a routing daemon. Default: auto.
+        routing: "auto" | "manual",
+        /// How much each host may print, and as much again under /out. Default: 4GiB.
+        output_limit: size,
+    }
+}
 
 const DEFAULT_UNTIL: Span = Span::from_secs(24 * 3_600);
 const DEFAULT_OUTPUT_LIMIT: Size = Size::from_bytes(4 << 30);

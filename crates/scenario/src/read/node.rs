@@ -2,26 +2,39 @@
 
 use netlapse_units::{Rate, Span};
 
+use super::address::ROUTE;
 use super::{Reader, Target, address, host};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::member::{self, Member};
 use crate::value::{Entry, Kind, Value};
 use crate::{Group, Node, NodeKind, Place, Result, Routing, SharedMedium, limits, names, set};
 
-const ROUTER: Keys = Keys {
-    of: "a router",
-    known: &["count", "loopback", "routing", "routes"],
-};
+keys! {
+    pub(super) const ROUTER = "a router" {
+        /// Makes a group: NAME1, NAME2, ...
+        count: integer,
+        /// Extra addresses on `lo`.
+        loopback: (text),
+        /// `manual` turns the automatic routes off.
+        routing: "auto" | "manual",
+        /// Routes given by hand.
+        routes: (ROUTE),
+    }
 
-const SWITCH: Keys = Keys {
-    of: "a switch",
-    known: &["count", "shared"],
-};
+    pub(super) const SWITCH = "a switch" {
+        /// Makes a group: NAME1, NAME2, ...
+        count: integer,
+        /// Makes it a hub, whose ports share this rate.
+        shared: rate | SHARED,
+    }
 
-const SHARED: Keys = Keys {
-    of: "a shared medium",
-    known: &["rate", "propagation"],
-};
+    const SHARED = "a shared medium" {
+        /// The rate that all ports share.
+        rate: rate => required,
+        /// The time a signal takes from end to end.
+        propagation: time,
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Section {

@@ -5,23 +5,48 @@ use netlapse_units::Time;
 
 use super::after::Wait;
 use super::{Reader, host, image};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::names::{self, Names};
 use crate::value::{Kind, Value};
 use crate::{Command, Expect, NodeId, Process, ProcessId, Ready, Result, limits, signal};
 
-const PROCESS: Keys = Keys {
-    of: "a process",
-    known: &[
-        "cmd", "name", "at", "daemon", "expect", "ready", "after", "stop_at", "env", "cwd", "user",
-        "args",
-    ],
-};
+keys! {
+    pub(super) const PROCESS = "a process" {
+        /// A string for `/bin/sh -c`, or a list as argv. Default: the image's command.
+        cmd: command,
+        /// In place of `cmd`: the arguments for the image's entrypoint.
+        args: (text),
+        /// Names its output files, and stands for it in `after`. Default: its position.
+        name: text,
+        /// The start time. Default: 0s.
+        at: time,
+        /// The run does not wait for it. Default: false.
+        daemon: bool,
+        /// The exit code, a signal such as SIGKILL, or `any`. Default: 0.
+        expect: text,
+        /// When a daemon counts as up. Default: once started.
+        ready: READY,
+        /// `host.process` or `group.process` to wait for: a daemon's readiness, another's success.
+        after: (text),
+        /// When to send SIGTERM.
+        stop_at: time,
+        /// Environment variables, on top of the host's.
+        env: {text},
+        /// The working directory. Default: the scenario's folder.
+        cwd: text,
+        /// `user` or `user:group`, by name or number. Default: root.
+        user: text,
+    }
 
-const READY: Keys = Keys {
-    of: "`ready`",
-    known: &["port", "output", "cmd"],
-};
+    const READY = "`ready`" {
+        /// A socket listens on this port.
+        port: integer,
+        /// The output matches this regular expression.
+        output: text,
+        /// This command succeeds.
+        cmd: command,
+    }
+}
 
 impl Reader<'_> {
     pub(super) fn processes(
@@ -98,7 +123,7 @@ impl Reader<'_> {
             let error = value.error("`ready` is for daemons: add `daemon: true`");
             return Err(error.help("`after` waits for any other process to end"));
         }
-        Ok(match READY.read(value)?.one_of(READY.known)? {
+        Ok(match READY.read(value)?.one_of(&READY.names())? {
             ("port", port) => Ready::Port(port.integer(1..=u16::MAX)?),
             ("output", pattern) => Ready::Output(self.pattern(pattern)?),
             (_, cmd) => Ready::Cmd(command(cmd)?),

@@ -4,16 +4,36 @@ use netlapse_units::{Size, Span, Time};
 
 use super::{Reader, Target};
 use crate::data::DataFile;
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::{Entry, Value};
 use crate::{Load, NodeId, NodeKind, Pattern, Result, Traffic, limits, names};
 
-const TRAFFIC: Keys = Keys {
-    of: "background traffic",
-    known: &[
-        "from", "to", "pattern", "rate", "size", "on", "off", "periods", "trace", "start", "stop",
-    ],
-};
+keys! {
+    pub(super) const TRAFFIC = "background traffic" {
+        /// A router.
+        from: text => required,
+        /// Another router, or a host.
+        to: text => required,
+        /// For `poisson` the mean, for `on-off` the rate while on.
+        rate: rate,
+        /// How frames are spaced. Default: constant.
+        pattern: "constant" | "poisson" | "on-off",
+        /// Of each frame, with its Ethernet header. Default: 1514B.
+        size: size,
+        /// For `on-off`, how long it sends.
+        on: time,
+        /// For `on-off`, how long it rests.
+        off: time,
+        /// Whether `on` and `off` are exact, or means. Default: fixed.
+        periods: "fixed" | "exponential",
+        /// A trace file of frames, in place of `rate`, `pattern` and `size`.
+        trace: text,
+        /// When it begins. Default: 0s.
+        start: time,
+        /// When it ends. Default: never.
+        stop: time,
+    }
+}
 
 const DEFAULT_SIZE: u32 = 1_514;
 

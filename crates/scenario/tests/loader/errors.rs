@@ -25,7 +25,7 @@ unknown key `deamon` in a process; did you mean `daemon`?
 3 |     run: [{cmd: é, deamon: true}]
   |                    ^^^^^^
   |
-  = help: the keys are cmd, name, at, daemon, expect, ready, after, stop_at, env, cwd, user, args";
+  = help: the keys are cmd, args, name, at, daemon, expect, ready, after, stop_at, env, cwd, user";
     assert_eq!(
         error.to_string(),
         expected.replace("FOLDER", folder().to_str().unwrap())

@@ -118,7 +118,7 @@ fn mistakes_are_pointed_at() {
         members: n, range: 1m, placement: {random: »[5m]} => `[x, y]`
         members: n, range: 1m, mobility: {waypoints: {»far: []}} => unknown member
         members: n, range: 1m, mobility: {random_waypoint: {area: [5, 5], speed: »0m/s}} => above zero
-        members: far, range: 1m, mobility: {waypoints: {far: [{at: 2s, position: [0, 0]}, {at: »1s}]}} => backwards";
+        members: far, range: 1m, mobility: {waypoints: {far: [{at: 2s, position: [0, 0]}, {at: »1s, position: [0, 0]}]}} => backwards";
     for case in cases.lines() {
         let (radio, words) = case.trim().split_once(" => ").unwrap();
         let marked = scenario(radio);

@@ -5,27 +5,69 @@ use netlapse_units::Rate;
 
 use super::contract::Terms;
 use super::path::Labels;
+use super::source::CELL_SOURCE;
 use super::{Fabric, MOST, refuse};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::{Entry, Value};
 use crate::{Result, limits, names};
 
-const CIRCUIT: Keys = Keys {
-    of: "a circuit",
-    known: &[
-        "from", "to", "class", "via", "vc", "reverse", "mtu", "queue", "pcap", "source", "pcr",
-        "scr", "mbs", "mcr", "icr", "nrm", "mrm", "trm", "tbe", "crm", "adtf", "cdf", "rif", "rdf",
-        "accept",
-    ],
-};
+keys! {
+    pub(super) const CIRCUIT = "a circuit", with CONTRACT {
+        /// A host, an endpoint or a group.
+        from: text => required,
+        /// A host, an endpoint or a group.
+        to: text => required,
+        /// The service class. Default: ubr.
+        class: "cbr" | "vbr" | "abr" | "ubr",
+        /// Switches and links to cross, in order. Default: the path of least delay.
+        via: (text),
+        /// VPI.VCI, for all links or for each. Default: the lowest free from 0.32.
+        vc: (text),
+        /// The source and the rates from `to` to `from`.
+        reverse: CONTRACT,
+        /// For IP. Default: 9180.
+        mtu: integer,
+        /// For IP: how many packets may wait for the shaper. Default: 100.
+        queue: integer,
+        /// For IP: captures the packets. Default: false.
+        pcap: bool,
+    }
 
-const REVERSE: Keys = Keys {
-    of: "a circuit's `reverse`",
-    known: &[
-        "source", "pcr", "scr", "mbs", "mcr", "icr", "nrm", "mrm", "trm", "tbe", "crm", "adtf",
-        "cdf", "rif", "rdf", "accept",
-    ],
-};
+    const CONTRACT = "a circuit's `reverse`" {
+        /// Cells that need no kernel. Those of a list follow one another.
+        source: "greedy" | CELL_SOURCE | [CELL_SOURCE],
+        /// The peak cell rate. Default: the line rate.
+        pcr: cell_rate,
+        /// For VBR and UBR: the sustained cell rate. Default: none.
+        scr: cell_rate,
+        /// With `scr`: the longest burst at the peak rate. Default: 1.
+        mbs: integer,
+        /// ABR's minimum cell rate. Default: 0cps.
+        mcr: cell_rate,
+        /// ABR's initial cell rate. Default: `pcr`.
+        icr: cell_rate,
+        /// Data cells between forward RM cells. Default: 31.
+        nrm: integer,
+        /// The fewest other cells between forward RM cells. Default: 2.
+        mrm: integer,
+        /// The longest time between forward RM cells. Default: 100ms.
+        trm: time,
+        /// The transient buffer exposure, which sets `crm`. Default: 16777215.
+        tbe: integer,
+        /// Unanswered RM cells after which the rate is cut. Default: `tbe` over `nrm`.
+        crm: integer,
+        /// Idle time after which the rate falls back to `icr`. Default: 500ms.
+        adtf: time,
+        /// The cutoff decrease factor. Default: 1/16.
+        cdf: text,
+        /// The rate increase factor. Default: 1/16.
+        rif: text,
+        /// The rate decrease factor. Default: 1/16.
+        rdf: text,
+        /// The most that the ABR destination can take. Default: any rate.
+        accept: cell_rate,
+    }
+}
 
 /// That of RFC 1626.
 const DEFAULT_MTU: u32 = 9_180;
@@ -79,7 +121,7 @@ impl Fabric<'_, '_> {
         let reverse = fields.get("reverse");
         let written = [
             fields.items("source"),
-            (reverse.map(|it| REVERSE.read(it)).transpose()?).map_or(&[], |it| it.items("source")),
+            (reverse.map(|it| CONTRACT.read(it)).transpose()?).map_or(&[], |it| it.items("source")),
         ];
         let mut sources = [Vec::new(), Vec::new()];
         for end in 0..2 {

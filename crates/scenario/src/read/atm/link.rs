@@ -3,27 +3,39 @@
 use netlapse_atm::{CELL_BITS, Change, Line, LineChange, Link};
 use netlapse_units::{Probability, Rate, Span};
 
+use super::output::ATM_OUTPUT;
 use super::{Fabric, MOST, output, rate};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::read::direction::SIDES;
 use crate::read::{link, process};
 use crate::value::Value;
 use crate::{Result, limits};
 
-const LINK: Keys = Keys {
-    of: "an ATM link",
-    known: &[
-        "between", "name", "rate", "delay", "loss", "corrupt", "queueing", "queue", "weights",
-        "feedback", "forward", "reverse", "pcap",
-    ],
-};
+keys! {
+    pub(super) const ATM_LINK = "an ATM link", with ATM_DIRECTION {
+        /// The two ends: hosts, endpoints, ATM switches or groups.
+        between: [text] => required,
+        /// For results, captures, events and `via`. Default: a-b, after its ends.
+        name: text,
+        /// The line rate, of whole cells.
+        rate: cell_rate,
+        /// Settings from the first end to the second.
+        forward: ATM_DIRECTION,
+        /// Settings from the second end to the first.
+        reverse: ATM_DIRECTION,
+        /// Captures the link's cells. Default: false.
+        pcap: bool,
+    }
 
-const DIRECTION: Keys = Keys {
-    of: "an ATM link's direction",
-    known: &[
-        "delay", "loss", "corrupt", "queueing", "queue", "weights", "feedback",
-    ],
-};
+    const ATM_DIRECTION = "an ATM link's direction", with ATM_OUTPUT {
+        /// One way.
+        delay: time,
+        /// The chance that a cell is lost. Default: 0%.
+        loss: percent,
+        /// The chance that one bit of a cell flips. Default: 0%.
+        corrupt: percent,
+    }
+}
 
 /// About the payload of OC-3.
 pub const DEFAULT: Line = Line {
@@ -71,7 +83,7 @@ pub fn change(set: &Value) -> Result<Change> {
 impl Fabric<'_, '_> {
     /// Adds one link, or one for each member of a group at its ends.
     pub(super) fn links(&mut self, value: &Value) -> Result<()> {
-        let fields = LINK.read(value)?;
+        let fields = ATM_LINK.read(value)?;
         let ends = link::between(&fields)?;
         let written = fields.optional("name", process::file_name)?;
         let usual = format!("{}-{}", ends[0].text("a name")?, ends[1].text("a name")?);
@@ -90,7 +102,7 @@ impl Fabric<'_, '_> {
             if index == Some(1) {
                 fabric.file_names.declare("name", group, place, None)?;
             }
-            let fields = LINK.read(value)?;
+            let fields = ATM_LINK.read(value)?;
             let mut link = Link {
                 name,
                 group: index.map(|_| group.clone()),
@@ -109,16 +121,16 @@ impl Fabric<'_, '_> {
 fn refine(link: &mut Link, value: &Value, fields: &Fields) -> Result<()> {
     let no_switch = "is for the ports of switches, and none sends here";
     if link.outputs == [None; 2] {
-        super::refuse(fields, &output::KEYS, no_switch)?;
+        super::refuse(fields, &ATM_OUTPUT.names(), no_switch)?;
     }
     for (end, side) in SIDES.into_iter().enumerate() {
         let blank = Value::blank(value.place);
         let own = fields.get(side).unwrap_or(&blank);
-        let own_fields = DIRECTION.read(own)?;
+        let own_fields = ATM_DIRECTION.read(own)?;
         link.lines[end] = link.lines[end].with(line(own)?);
         match &mut link.outputs[end] {
             Some(it) => *it = output::complete(output::read(own, output::read(value, *it)?)?),
-            None => super::refuse(&own_fields, &output::KEYS, no_switch)?,
+            None => super::refuse(&own_fields, &ATM_OUTPUT.names(), no_switch)?,
         }
     }
     Ok(())

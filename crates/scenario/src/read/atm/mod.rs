@@ -10,39 +10,39 @@ mod source;
 use netlapse_atm::{CELL_BITS, Kind, Line, Node, Output, Settings};
 use netlapse_units::{Rate, Ratio};
 
+use self::{circuit::CIRCUIT, link::ATM_LINK, output::ATM_OUTPUT};
 use super::{Reader, Target};
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::member::Member;
 use crate::names::{self, Names};
 use crate::value::{Entry, Value};
 use crate::{Place, Result, limits};
 pub(super) use link::change;
 
-const ATM: Keys = Keys {
-    of: "`atm`",
-    known: &[
-        "endpoints",
-        "switches",
-        "links",
-        "circuits",
-        "rate",
-        "delay",
-        "queueing",
-        "queue",
-        "weights",
-        "feedback",
-    ],
-};
+keys! {
+    pub(super) const ATM = "`atm`", with ATM_OUTPUT {
+        /// End systems without a kernel: names, or a map from names.
+        endpoints: {ATM_ENDPOINT} | (text),
+        /// ATM switches: names, or a map from names.
+        switches: {ATM_SWITCH} | (text),
+        /// Links between hosts, endpoints and ATM switches.
+        links: (ATM_LINK),
+        /// Permanent circuits, by name.
+        circuits: {CIRCUIT},
+        /// The default line rate. Default: 365000cps.
+        rate: cell_rate,
+        /// The default delay of a link. Default: 1ms.
+        delay: time,
+    }
 
-const ENDPOINT: Keys = Keys {
-    of: "an ATM endpoint",
-    known: &["count"],
-};
+    const ATM_ENDPOINT = "an ATM endpoint" {
+        /// Makes a group: NAME1, NAME2, ...
+        count: integer,
+    }
 
-const SWITCH: Keys = Keys {
-    of: "an ATM switch",
-    known: &["count", "queueing", "queue", "weights", "feedback"],
-};
+    const ATM_SWITCH = "an ATM switch", with ATM_ENDPOINT, ATM_OUTPUT {
+    }
+}
 
 /// Of nodes, of links and of circuits.
 const MOST: usize = 100_000;
@@ -126,7 +126,11 @@ impl Fabric<'_, '_> {
     /// Reads one node or one group: a switch, if it has a default `output`.
     fn declare(&mut self, entry: &Entry, output: Option<Output>) -> Result<()> {
         let Entry { key, place, value } = entry;
-        let keys = if output.is_some() { &SWITCH } else { &ENDPOINT };
+        let keys = if output.is_some() {
+            &ATM_SWITCH
+        } else {
+            &ATM_ENDPOINT
+        };
         let count = (keys.read(value)?).optional("count", |count| count.integer(1..=MOST))?;
         let (first, size) = (self.settings.nodes.len(), count.unwrap_or(1));
         limits::check_count(first + size, MOST, "ATM nodes", *place)?;

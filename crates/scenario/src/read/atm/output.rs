@@ -5,20 +5,47 @@ use netlapse_units::{Ratio, Span};
 
 use super::{fraction, refuse};
 use crate::Result;
-use crate::keys::Keys;
+use crate::keys::keys;
 use crate::value::{Kind, Value};
 
-const BY_CLASS: Keys = Keys {
-    of: "a map of ATM classes",
-    known: &["cbr", "vbr", "abr", "ubr"],
-};
+keys! {
+    pub(super) const ATM_OUTPUT = "a switch's output port" {
+        /// How a switch's port queues cells. Default: per-class.
+        queueing: "per-class" | "per-circuit" | "shared",
+        /// The room in cells. Default: 5000, or 300 if shared.
+        queue: integer | ATM_CLASSES,
+        /// For weighted round robin between classes. Default: 400, 200, 1 and 0.
+        weights: ATM_CLASSES,
+        /// How a port steers ABR sources. Default: erica.
+        feedback: "erica" | "eprca" | "efci" | "none" | ATM_FEEDBACK,
+    }
 
-const FEEDBACK: Keys = Keys {
-    of: "`feedback`",
-    known: &["kind", "low", "high", "target", "delta", "interval"],
-};
+    const ATM_CLASSES = "a map of ATM classes" {
+        /// Constant bit rate.
+        cbr: integer,
+        /// Variable bit rate.
+        vbr: integer,
+        /// Available bit rate.
+        abr: integer,
+        /// Unspecified bit rate.
+        ubr: integer,
+    }
 
-pub const KEYS: [&str; 4] = ["queueing", "queue", "weights", "feedback"];
+    const ATM_FEEDBACK = "`feedback`" {
+        /// The algorithm.
+        kind: "erica" | "eprca" | "efci" | "none" => required,
+        /// For EPRCA: above this queue, no source speeds up. Default: two thirds of `high`.
+        low: integer,
+        /// For EPRCA and EFCI: from this queue on, sources slow down. Default: 300.
+        high: integer,
+        /// For ERICA: the share of the available capacity to fill. Default: 90%.
+        target: text,
+        /// For ERICA: the overload up to which it still evens rates out. Default: 10%.
+        delta: text,
+        /// For ERICA: how long it measures. Default: 500 cell times.
+        interval: time,
+    }
+}
 
 const MOST_CELLS: u32 = 10_000_000;
 const SHARED_ROOM: u32 = 300;
@@ -69,7 +96,7 @@ pub fn complete(mut output: Output) -> Output {
 }
 
 fn by_class(map: &Value, least: u32, numbers: &mut [u32; 4]) -> Result<()> {
-    let fields = BY_CLASS.read(map)?;
+    let fields = ATM_CLASSES.read(map)?;
     for (class, number) in Class::ALL.into_iter().zip(numbers) {
         *number = fields.or(class.name(), *number, |it| it.integer(least..=MOST_CELLS))?;
     }
@@ -78,7 +105,7 @@ fn by_class(map: &Value, least: u32, numbers: &mut [u32; 4]) -> Result<()> {
 
 fn feedback(value: &Value) -> Result<Feedback> {
     let map = value.or_map_of("kind");
-    let fields = FEEDBACK.read(&map)?;
+    let fields = ATM_FEEDBACK.read(&map)?;
     let kinds: [(&str, &[&str]); 4] = [
         ("erica", &["target", "delta", "interval"]),
         ("eprca", &["low", "high"]),
@@ -86,9 +113,10 @@ fn feedback(value: &Value) -> Result<Feedback> {
         ("none", &[]),
     ];
     let (kind, own) = (fields.required("kind")?).choice(&kinds.map(|it| (it.0, it)))?;
-    let others = FEEDBACK.known[1..].iter().filter(|key| !own.contains(key));
+    let mut others = ATM_FEEDBACK.names();
+    others.retain(|key| *key != "kind" && !own.contains(key));
     let why = format!("has no effect on `{kind}`");
-    refuse(&fields, &Vec::from_iter(others.copied()), &why)?;
+    refuse(&fields, &others, &why)?;
     let high = fields.or("high", 300, |it| it.integer(1..=MOST_CELLS))?;
     Ok(match kind {
         "erica" => Feedback::Erica {

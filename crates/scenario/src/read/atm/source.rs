@@ -5,17 +5,46 @@ use netlapse_units::{Rate, Ratio, Size, Span, Time};
 
 use super::{Fabric, fraction, rate, refuse};
 use crate::data::DataFile;
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::Value;
 use crate::{Result, limits};
 
-const SOURCE: Keys = Keys {
-    of: "a source of cells",
-    known: &[
-        "pattern", "start", "stop", "cells", "size", "high", "low", "period", "duty", "rate", "on",
-        "off", "periods", "file", "slots", "repeat",
-    ],
-};
+keys! {
+    pub(super) const CELL_SOURCE = "a source of cells" {
+        /// When cells are made. Default: greedy, or schedule with `file`.
+        pattern: "greedy" | "square" | "on-off" | "schedule",
+        /// When it begins. Default: 0s.
+        start: time,
+        /// When it ends. Default: never.
+        stop: time,
+        /// It ends after so many cells.
+        cells: integer,
+        /// Sends AAL5 packets of this size. Default: bare cells.
+        size: size,
+        /// For `square`: the first rate.
+        high: cell_rate,
+        /// For `square`: the second rate.
+        low: cell_rate,
+        /// For `square` and `schedule`: the time after which it repeats.
+        period: time,
+        /// For `square`: the share of the period at `high`. Default: 50%.
+        duty: text,
+        /// For `on-off`: the rate while on.
+        rate: cell_rate,
+        /// For `on-off`, how long it sends.
+        on: time,
+        /// For `on-off`, how long it rests.
+        off: time,
+        /// Whether `on` and `off` are exact, or means. Default: fixed.
+        periods: "fixed" | "exponential",
+        /// For `schedule`: lines of a time, and perhaps a number of cells.
+        file: text,
+        /// The file's times count cell slots, not seconds. Default: false.
+        slots: bool,
+        /// How often the schedule is played. Default: 1.
+        repeat: integer | "forever",
+    }
+}
 
 const PATTERNS: [(&str, &[&str]); 4] = [
     ("greedy", &[]),
@@ -31,7 +60,7 @@ impl Fabric<'_, '_> {
     /// `line` is the rate of the first link.
     pub(super) fn source(&mut self, value: &Value, line: Rate) -> Result<Source> {
         let map = value.or_map_of("pattern");
-        let fields = SOURCE.read(&map)?;
+        let fields = CELL_SOURCE.read(&map)?;
         let usual = PATTERNS[if map.get("file").is_some() { 3 } else { 0 }];
         let (kind, own) = fields.or("pattern", usual, |it| {
             it.choice(&PATTERNS.map(|it| (it.0, it)))

@@ -9,29 +9,42 @@ use std::collections::HashSet;
 use netlapse_radio::{Access, Propagation, Settings, trace::TraceError};
 use netlapse_units::Span;
 
+use self::motion::{MOBILITY, PLACEMENT};
+use self::signal::PROPAGATION;
 use super::Reader;
 use crate::data::DataFile;
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::{Entry, Value};
 use crate::{Error, NodeId, Radio, Result, limits, names};
 
-const RADIO: Keys = Keys {
-    of: "a radio",
-    known: &[
-        "members",
-        "rate",
-        "range",
-        "propagation",
-        "loss",
-        "mac",
-        "delay",
-        "queue",
-        "mtu",
-        "placement",
-        "mobility",
-        "pcap",
-    ],
-};
+keys! {
+    pub(super) const RADIO = "a radio" {
+        /// Hosts or groups.
+        members: (text) => required,
+        /// Everyone within this distance hears, as in 120m.
+        range: text,
+        /// In place of `range`: a model or a file.
+        propagation: text | PROPAGATION,
+        /// A rate, or a map from signal levels to rates. Default: 11Mbit.
+        rate: rate | {rate},
+        /// The chance of losing a frame, or a map from signal levels to chances. Default: 0%.
+        loss: percent | {percent},
+        /// 802.11 contention, or none. Default: dcf.
+        mac: "dcf" | "ideal",
+        /// From a frame's last bit until the receiving host has it.
+        delay: time,
+        /// How many frames may wait in a member's card. Default: 100.
+        queue: integer,
+        /// From 1280. Default: 1500.
+        mtu: integer,
+        /// Where members are.
+        placement: PLACEMENT,
+        /// How members move.
+        mobility: MOBILITY,
+        /// Captures the channel's frames. Default: false.
+        pcap: bool,
+    }
+}
 
 const MOST_RADIOS: usize = 1_000;
 const DEFAULT_QUEUE: u32 = 100;

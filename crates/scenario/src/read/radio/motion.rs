@@ -5,29 +5,47 @@ use netlapse_units::{Span, Time};
 
 use super::{measure, parse_file, wrong_count};
 use crate::data::DataFile;
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::{Entry, Value};
 use crate::{NodeId, Result, Scenario, names};
 
-const PLACEMENT: Keys = Keys {
-    of: "`placement`",
-    known: &["grid", "columns", "random"],
-};
+keys! {
+    pub(super) const PLACEMENT = "`placement`" {
+        /// Members fill rows at this spacing, as in 80m.
+        grid: text,
+        /// The grid's width. Default: that of a square.
+        columns: integer,
+        /// Anywhere in this area, as in [500m, 500m].
+        random: [text],
+    }
 
-const MOBILITY: Keys = Keys {
-    of: "`mobility`",
-    known: &["file", "waypoints", "repeat", "random_waypoint"],
-};
+    pub(super) const MOBILITY = "`mobility`" {
+        /// An ns-2, BonnMotion or EMANE file.
+        file: text,
+        /// Each host's path.
+        waypoints: {(WAYPOINT)},
+        /// Starts each path of `waypoints` again at its end. Default: false.
+        repeat: bool,
+        /// Each member goes to a random place, pauses, and goes on.
+        random_waypoint: ROAMING,
+    }
 
-const WAYPOINT: Keys = Keys {
-    of: "a waypoint",
-    known: &["at", "position"],
-};
+    const WAYPOINT = "a waypoint" {
+        /// When the host is there.
+        at: time => required,
+        /// [x, y] or [x, y, z] in metres.
+        position: [text] => required,
+    }
 
-const ROAMING: Keys = Keys {
-    of: "`random_waypoint`",
-    known: &["area", "speed", "pause"],
-};
+    const ROAMING = "`random_waypoint`" {
+        /// Its width and depth, as in [500m, 500m].
+        area: [text] => required,
+        /// One speed, or the least and the greatest, in m/s or km/h.
+        speed: (text) => required,
+        /// How long a member rests at each place.
+        pause: time,
+    }
+}
 
 /// Following a path takes work for each lap, also while nothing is sent.
 const SHORTEST_LAP: Span = Span::from_millis(1);

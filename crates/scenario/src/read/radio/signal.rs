@@ -8,13 +8,25 @@ use netlapse_units::{Probability, Rate, Ratio};
 use super::{measure, parse_file, wrong_count};
 use crate::Result;
 use crate::data::DataFile;
-use crate::keys::{Fields, Keys};
+use crate::keys::{Fields, keys};
 use crate::value::{Kind, Value};
 
-const PROPAGATION: Keys = Keys {
-    of: "`propagation`",
-    known: &["model", "file", "power", "cutoff", "frequency", "exponent"],
-};
+keys! {
+    pub(super) const PROPAGATION = "`propagation`" {
+        /// How loss grows with distance.
+        model: "free-space" | "log-distance",
+        /// In place of `model`: an EMANE event log with `pathloss` lines.
+        file: text,
+        /// What a member sends with, in dBm, mW or W. Default: 20dBm, or 0dBm with `file`.
+        power: text,
+        /// The weakest signal heard, in dBm, or the greatest path loss, in dB. Default: -94dBm.
+        cutoff: text,
+        /// Sets the loss over the first metre. Default: 2.4GHz.
+        frequency: text,
+        /// For `log-distance`, from 1 to 10. Default: 3.
+        exponent: text,
+    }
+}
 
 const DEFAULT_RATE: Rate = Rate::from_bits_per_second(11_000_000);
 const DEFAULT_POWER: Decibels = Decibels::from_whole(20);

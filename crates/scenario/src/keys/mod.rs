@@ -1,8 +1,12 @@
 //! Maps with a fixed set of keys.
 
+mod table;
+
 use crate::names::nearest;
 use crate::value::Value;
 use crate::{Error, Place, Result};
+pub use table::{Key, Keys, Shape};
+pub(crate) use table::{keys, shape};
 
 /// Other tools' words for our keys, which no spelling distance would find.
 const SYNONYMS: &[(&str, &str)] = &[
@@ -28,13 +32,6 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("stop_time", "until"),
 ];
 
-/// The keys of one kind of map.
-pub struct Keys {
-    /// The kind, with its article.
-    pub of: &'static str,
-    pub known: &'static [&'static str],
-}
-
 impl Keys {
     pub fn read<'a>(&'a self, map: &'a Value) -> Result<Fields<'a>> {
         for entry in map.entries(format_args!("a map for {}", self.of))? {
@@ -46,23 +43,33 @@ impl Keys {
                 error
             })?;
         }
-        Ok(Fields { keys: self, map })
+        let fields = Fields { keys: self, map };
+        self.check_required(&fields)?;
+        Ok(fields)
+    }
+
+    fn check_required(&self, fields: &Fields) -> Result<()> {
+        for key in self.own.iter().filter(|it| it.is_required) {
+            fields.required(key.name)?;
+        }
+        (self.shared.iter()).try_for_each(|it| it.check_required(fields))
     }
 
     pub fn check(&self, key: &str, place: Place) -> Result<()> {
-        if self.known.contains(&key) {
+        if self.has(key) {
             return Ok(());
         }
+        let known = self.names();
         let mut synonyms = SYNONYMS
             .iter()
             .filter(|(theirs, _)| *theirs == key)
             .map(|(_, ours)| *ours);
-        let mend = synonyms.find(|ours| self.known.contains(ours));
+        let mend = synonyms.find(|ours| known.contains(ours));
         let mend = mend
-            .or_else(|| nearest(key, self.known.iter().copied()))
+            .or_else(|| nearest(key, known.iter().copied()))
             .unwrap_or_default();
         let message = format!("unknown key `{key}` in {}; did you mean `{mend}`?", self.of);
-        Err(Error::at(place, message).help(format!("the keys are {}", self.known.join(", "))))
+        Err(Error::at(place, message).help(format!("the keys are {}", known.join(", "))))
     }
 }
 
@@ -74,7 +81,7 @@ pub struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub fn get(&self, key: &str) -> Option<&'a Value> {
-        debug_assert!(self.keys.known.contains(&key), "`{key}` is not listed");
+        debug_assert!(self.keys.has(key), "`{key}` is not listed");
         self.map.get(key)
     }
 
