@@ -13,6 +13,7 @@ mod member;
 mod model;
 mod names;
 mod read;
+mod saved;
 mod schema;
 mod set;
 mod signal;
@@ -27,6 +28,7 @@ use netlapse_units::Time;
 
 pub use error::{Error, Place, Source};
 pub use model::*;
+pub use saved::SavedScenario;
 pub use schema::json_schema;
 pub use signal::{number as signal_number, signal_name};
 

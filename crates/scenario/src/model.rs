@@ -50,7 +50,6 @@ pub struct Scenario {
     /// In the order written, which is the order of each host's radio interfaces.
     pub radios: Vec<Radio>,
     /// Its first nodes are the hosts, unless it has none.
-    #[serde(default)]
     pub atm: netlapse_atm::Settings,
     /// Groups of hosts, of routers and of switches.
     pub groups: Vec<Group>,
@@ -63,13 +62,10 @@ pub struct Scenario {
     /// By time, and at one time in the order written.
     pub events: Vec<Event>,
     /// The interval at which flows and queues are sampled.
-    #[serde(default)]
     pub sample: Option<Span>,
     /// By name.
-    #[serde(default)]
     pub metrics: Vec<Metric>,
     /// In the order written.
-    #[serde(default)]
     pub gateways: Vec<Gateway>,
     /// The text that every [`Place`] points into.
     pub sources: Vec<Source>,
@@ -190,7 +186,6 @@ pub struct Host {
     pub position: Option<Point>,
     pub disk: Option<Disk>,
     /// The root, in place of this machine's. Its settings are already in `env` and `processes`.
-    #[serde(default)]
     pub image: Option<Image>,
 }
 

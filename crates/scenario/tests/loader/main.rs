@@ -10,6 +10,7 @@ mod manual;
 mod models;
 mod properties;
 mod radios;
+mod saved;
 mod schema;
 mod sets;
 

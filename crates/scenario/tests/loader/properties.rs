@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
+use crate::saved::{decode, encode};
 use crate::{FULL, good, try_with};
 
 /// Pieces of YAML and of the format, to splice into a good scenario.
@@ -24,12 +25,7 @@ fn path_piece() -> impl Strategy<Value = &'static str> {
 /// A good scenario must survive a checkpoint, and an error must show a place.
 fn check_outcome(text: &str, sets: &[&str]) {
     match try_with(text, sets) {
-        Ok(scenario) => {
-            let bytes = postcard::to_stdvec(&scenario).unwrap();
-            assert_eq!(postcard::from_bytes::<Scenario>(&bytes).unwrap(), scenario);
-            let json = serde_json::to_string(&scenario).unwrap();
-            assert_eq!(serde_json::from_str::<Scenario>(&json).unwrap(), scenario);
-        }
+        Ok(scenario) => assert_eq!(decode(&encode(&scenario)).unwrap(), scenario),
         Err(error) => assert!(error.to_string().contains("--> "), "{error}"),
     }
 }

@@ -1,0 +1,260 @@
+//! The saved form of the model, and of its images.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use netlapse_units::{Probability, Rate, Size, Span, Time};
+use {netlapse_atm as atm, netlapse_image as image, netlapse_radio as radio};
+
+use super::persist::{Persist, Saved, saved};
+use crate::model::*;
+use crate::{Place, Source};
+
+saved! {
+    /// It converts to and from a [`Scenario`].
+    struct SavedScenario for Scenario {
+        name: String,
+        folder: PathBuf,
+        seed: u64,
+        until: Time,
+        date: i64,
+        date_is_now: bool,
+        ip: IpVersion,
+        output_limit: Size,
+        nodes: Vec<Node>,
+        links: Vec<Link>,
+        radios: Vec<Radio>,
+        atm: atm::Settings,
+        groups: Vec<Group>,
+        multipath: bool,
+        traces: Vec<Trace>,
+        traffic: Vec<Traffic>,
+        events: Vec<Event>,
+        sample: Option<Span>,
+        metrics: Vec<Metric>,
+        gateways: Vec<Gateway>,
+        sources: Vec<Source>,
+    }
+
+    enum SavedIpVersion for IpVersion { V4, V6, Dual }
+
+    struct SavedGroup for Group { name: String, members: Vec<NodeId> }
+
+    struct SavedNode for Node {
+        name: String,
+        place: Place,
+        kind: NodeKind,
+        loopback: Vec<Address>,
+        routing: Routing,
+        routes: Vec<Route>,
+        shared: Option<SharedMedium>,
+    }
+
+    enum SavedNodeKind for NodeKind { Host(it: Box<Host>), Router, Switch }
+
+    enum SavedRouting for Routing { Auto, Manual }
+
+    struct SavedAddress for Address { ip: IpAddr, prefix_len: u8, place: Place }
+
+    struct SavedRoute for Route { to: IpAddr, prefix_len: u8, via: IpAddr, place: Place }
+
+    struct SavedHost for Host {
+        memory: Size,
+        cores: u32,
+        cpu: Cpu,
+        spin_limit: Span,
+        moderation: Span,
+        env: BTreeMap<String, String>,
+        sysctl: Vec<(String, String)>,
+        files: Vec<File>,
+        setup: Vec<Command>,
+        processes: Vec<Process>,
+        position: Option<radio::Point>,
+        disk: Option<Disk>,
+        image: Option<image::Image>,
+    }
+
+    struct SavedDisk for Disk { size: Size, mount: String, latency: Span, rate: Rate }
+
+    enum SavedCpu for Cpu { Ideal, Measured { speed_millionths: u64 } }
+
+    struct SavedFile for File {
+        path: String,
+        content: Content,
+        owner: Option<String>,
+        mode: Option<u32>,
+    }
+
+    enum SavedContent for Content { From(it: PathBuf), Text(it: String) }
+
+    enum SavedCommand for Command { Shell(it: String), Argv(it: Vec<String>) }
+
+    struct SavedProcess for Process {
+        name: String,
+        place: Place,
+        cmd: Command,
+        at: Time,
+        daemon: bool,
+        expect: Expect,
+        ready: Option<Ready>,
+        after: Vec<ProcessId>,
+        stop_at: Option<Time>,
+        env: BTreeMap<String, String>,
+        cwd: Option<String>,
+        user: Option<String>,
+    }
+
+    struct SavedProcessId for ProcessId { host: NodeId, process: usize }
+
+    enum SavedExpect for Expect { Exit(it: u8), Signal(it: u8), Any }
+
+    enum SavedReady for Ready { Port(it: u16), Output(it: String), Cmd(it: Command) }
+
+    struct SavedLink for Link {
+        name: String,
+        group: Option<String>,
+        place: Place,
+        ends: [NodeId; 2],
+        directions: [Direction; 2],
+        addresses: Addresses,
+        private: bool,
+        pcap: bool,
+    }
+
+    enum SavedAddresses for Addresses { Auto, None, Manual(it: [Vec<Address>; 2]) }
+
+    struct SavedDirection for Direction {
+        delay: Span,
+        rate: Rate,
+        loss: Probability,
+        queue: Queue,
+        mtu: u32,
+        jitter: Span,
+        reorder: bool,
+        burst_loss: Option<BurstLoss>,
+        drop: Vec<u64>,
+        duplicate: Probability,
+        corrupt: Probability,
+        aqm: Option<Aqm>,
+        ecn: bool,
+        trace: Option<usize>,
+    }
+
+    enum SavedSetting for Setting {
+        Delay(it: Span),
+        Rate(it: Rate),
+        Loss(it: Probability),
+        Queue(it: Queue),
+        Jitter(it: Span),
+        Reorder(it: bool),
+        BurstLoss(it: Option<BurstLoss>),
+        Drop(it: Vec<u64>),
+        Duplicate(it: Probability),
+        Corrupt(it: Probability),
+    }
+
+    enum SavedQueue for Queue { Packets(it: u32), Bytes(it: Size) }
+
+    struct SavedBurstLoss for BurstLoss {
+        enter: Probability,
+        leave: Probability,
+        loss: Probability,
+    }
+
+    enum SavedAqm for Aqm { Codel(it: Codel), FqCodel { codel: Codel, flows: u32 }, Red(it: Red) }
+
+    struct SavedCodel for Codel { target: Span, interval: Span }
+
+    struct SavedRed for Red { min: Size, max: Size, probability: Probability }
+
+    struct SavedSharedMedium for SharedMedium { rate: Rate, propagation: Span }
+
+    struct SavedRadio for Radio {
+        name: String,
+        place: Place,
+        members: Vec<NodeId>,
+        settings: radio::Settings,
+        pcap: bool,
+    }
+
+    struct SavedTraffic for Traffic {
+        name: String,
+        place: Place,
+        from: NodeId,
+        to: NodeId,
+        start: Time,
+        stop: Time,
+        pattern: Pattern,
+    }
+
+    enum SavedPattern for Pattern {
+        Constant(it: Load),
+        Poisson(it: Load),
+        OnOff { load: Load, on: Span, off: Span, exponential: bool },
+        Trace(it: Vec<(Span, u32)>),
+    }
+
+    struct SavedLoad for Load { rate: Rate, size: u32 }
+
+    struct SavedEvent for Event { at: Time, place: Place, action: Action }
+
+    enum SavedAction for Action {
+        Set { links: Vec<usize>, settings: [Vec<Setting>; 2] },
+        Down(it: Vec<usize>),
+        Up(it: Vec<usize>),
+        Atm(links: Vec<usize>, change: atm::Change),
+        Partition(it: Vec<Vec<NodeId>>),
+        Heal,
+        Crash(it: Vec<NodeId>),
+        Boot(it: Vec<NodeId>),
+        Pause { hosts: Vec<NodeId>, span: Span },
+        Clock { hosts: Vec<NodeId>, step: i64, drift: Option<i64> },
+    }
+
+    struct SavedMetric for Metric {
+        name: String,
+        processes: Vec<ProcessId>,
+        in_stderr: bool,
+        finder: Finder,
+        matches: Statistic,
+        members: Statistic,
+    }
+
+    enum SavedFinder for Finder { Json(it: String), Regex(it: String) }
+
+    enum SavedStatistic for Statistic { First, Last, Mean, Median, Min, Max, Sum, Fairness }
+
+    struct SavedGateway for Gateway { name: String, place: Place, host: NodeId, kind: GatewayKind }
+
+    enum SavedGatewayKind for GatewayKind {
+        Tcp(it: Forward),
+        Udp(it: Forward),
+        Tap(it: String),
+        Vxlan { vni: u32, listen: SocketAddr, remote: SocketAddr },
+    }
+
+    struct SavedForward for Forward { listen: SocketAddr, to: Server, port: u16 }
+
+    enum SavedServer for Server { Host(it: NodeId), Address(it: IpAddr) }
+
+    struct SavedSource for Source { name: String, text: String }
+
+    struct SavedPlace for Place { source: u32, line: u32, column: u32, width: u32 }
+
+    struct SavedImageSource for image::Source { path: PathBuf, name: Option<String>, limit: Size }
+
+    struct SavedImage for image::Image { source: image::Source, unpacked: Option<PathBuf> }
+}
+
+impl Persist for Trace {
+    type Saved = Vec<u32>;
+
+    fn save(&self) -> Self::Saved {
+        self.0.clone()
+    }
+
+    fn restore(saved: Self::Saved) -> Self {
+        Self(saved)
+    }
+}
