@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use csv::{Position, ReaderBuilder, StringRecord};
 use rustc_hash::FxHashMap;
 
 use super::sources::Source;
@@ -50,7 +52,7 @@ impl Grid {
 pub struct Samples<'a> {
     pub source: &'a Source,
     pub grid: Grid,
-    /// The number of each key, which is kept as it was written, with commas.
+    /// The number of each key, whose columns are joined by commas.
     pub keys: FxHashMap<Box<str>, usize>,
     /// Each row's key and point.
     pub rows: Vec<(usize, usize)>,
@@ -110,27 +112,27 @@ impl<'a> Samples<'a> {
     /// Gives the intervals that it read, all of them whole.
     fn read_file(&mut self, file: File, end: usize, budget: u64) -> io::Result<Vec<Range<usize>>> {
         let length = file.metadata()?.len();
-        let mut lines = Lines::new(file, self.grid)?;
-        let columns = self.columns(&lines.line)?;
+        let mut lines = Lines::new(file, length, self.grid)?;
+        let columns = self.columns(&lines.row)?;
         let (mut covered, mut spent) = (Vec::new(), 0);
         let mut next = lines.advance()?;
-        let mut first = 0;
+        let (mut first, mut key) = (0, String::new());
         for stretch in 1..=STRETCHES {
-            let (start, allowed) = (lines.position, (budget * stretch).div_ceil(STRETCHES));
+            let (start, allowed) = (lines.position(), (budget * stretch).div_ceil(STRETCHES));
             while let Some(interval) = next {
-                if length > budget && spent + lines.position - start >= allowed {
+                if length > budget && spent + lines.position() - start >= allowed {
                     break;
                 }
                 while next == Some(interval) {
-                    let added = self.add(interval, &lines.line, &columns);
+                    let added = self.add(interval, &lines.row, &columns, &mut key);
                     added.ok_or_else(|| lines.malformed())?;
                     next = lines.advance()?;
                 }
             }
-            spent += lines.position - start;
+            spent += lines.position() - start;
             covered.push(first..next.unwrap_or(end));
             let goal = length * stretch / STRETCHES;
-            if next.is_some() && lines.position < goal {
+            if next.is_some() && lines.position() < goal {
                 // With an interval larger than a stretch, there is a debt to pay off first.
                 let in_debt = spent >= budget * (stretch + 1) / STRETCHES;
                 if !in_debt {
@@ -144,79 +146,96 @@ impl<'a> Samples<'a> {
     }
 
     /// For each column after the key, the chart that shows it.
-    fn columns(&self, header: &str) -> io::Result<Vec<Option<usize>>> {
+    fn columns(&self, header: &StringRecord) -> io::Result<Vec<Option<usize>>> {
         let Source { key, charts, .. } = self.source;
-        let start = format!("seconds,{},", key.join(","));
-        let rest = header.trim_end().strip_prefix(&start);
-        let rest = rest.ok_or_else(|| invalid(format!("line 1 does not start with `{start}`")))?;
-        if let Some(lacking) = (charts.iter()).find(|it| !rest.split(',').any(|c| c == it.column)) {
+        let (header, start) = (Vec::from_iter(header), [&["seconds"], *key].concat());
+        let rest = header
+            .strip_prefix(&start[..])
+            .ok_or_else(|| invalid(format!("line 1 does not start with `{},`", start.join(","))))?;
+        if let Some(lacking) = charts.iter().find(|it| !rest.contains(&it.column)) {
             return Err(invalid(format!("line 1 lacks `{}`", lacking.column)));
         }
-        let chart = |name| charts.iter().position(|chart| chart.column == name);
-        Ok(rest.split(',').map(chart).collect())
+        let chart = |name: &&str| charts.iter().position(|chart| chart.column == *name);
+        Ok(rest.iter().map(chart).collect())
     }
 
-    fn add(&mut self, interval: usize, line: &str, columns: &[Option<usize>]) -> Option<()> {
-        let line = line.trim_ascii_end();
-        let commas = line.bytes().enumerate().filter(|(_, byte)| *byte == b',');
-        let mut ends = commas.map(|(at, _)| at).chain([line.len()]);
-        let start = ends.next()? + 1;
-        let mut end = ends.nth(self.source.key.len() - 1)?;
-        let key = &line[start..end];
+    /// `key` is only room to work in.
+    fn add(
+        &mut self,
+        interval: usize,
+        row: &StringRecord,
+        columns: &[Option<usize>],
+        key: &mut String,
+    ) -> Option<()> {
+        let mut cells = row.iter().skip(1);
+        key.clear();
+        for _ in self.source.key {
+            // No name holds a comma.
+            key.extend([cells.next().filter(|it| !it.contains(','))?, ","]);
+        }
+        key.pop();
         for chart in columns {
-            let start = end + 1;
-            end = ends.next()?;
+            let cell = cells.next()?;
             if let Some(chart) = *chart {
-                self.values[chart].push(number(&line[start..end])?);
+                self.values[chart].push(number(cell)?);
             }
         }
         let count = self.keys.len();
-        let known = self.keys.get(key).copied();
-        let key = known.unwrap_or_else(|| *self.keys.entry(key.into()).or_insert(count));
+        let known = self.keys.get(&**key).copied();
+        let key = known.unwrap_or_else(|| *self.keys.entry((**key).into()).or_insert(count));
         let point = interval / self.grid.intervals_a_point;
         self.rows.push((key, point.min(self.grid.points - 1)));
-        ends.next().is_none().then_some(())
+        cells.next().is_none().then_some(())
     }
 }
 
 /// A file's rows, one at a time.
 struct Lines {
-    reader: BufReader<File>,
+    reader: csv::Reader<File>,
     grid: Grid,
-    line: String,
-    /// Where `line` ends.
-    position: u64,
+    row: StringRecord,
+    /// The file's length, if a full disk cut its last row short.
+    cut_at: Option<u64>,
 }
 
 impl Lines {
     /// Starts at the header.
-    fn new(file: File, grid: Grid) -> io::Result<Self> {
-        let (mut reader, mut line) = (BufReader::with_capacity(32 << 10, file), String::new());
-        let position = reader.read_line(&mut line)? as u64;
+    fn new(file: File, length: u64, grid: Grid) -> io::Result<Self> {
+        let mut last = [0];
+        file.read_at(&mut last, length.saturating_sub(1))?;
+        let mut builder = ReaderBuilder::new();
+        builder.flexible(true).buffer_capacity(32 << 10);
+        let mut reader = builder.from_reader(file);
         Ok(Self {
+            row: reader.headers()?.clone(),
             reader,
             grid,
-            line,
-            position,
+            cut_at: (last != *b"\n").then_some(length),
         })
     }
 
-    /// Goes to the next row, and gives its interval. A row that a full disk cut short is none.
+    /// Where `row` ends.
+    fn position(&self) -> u64 {
+        self.reader.position().byte()
+    }
+
+    /// Goes to the next row, and gives its interval. A row that was cut short is none.
     fn advance(&mut self) -> io::Result<Option<usize>> {
-        self.line.clear();
-        self.position += self.reader.read_line(&mut self.line)? as u64;
-        if !self.line.ends_with('\n') {
+        if !self.reader.read_record(&mut self.row)? || self.cut_at == Some(self.position()) {
             return Ok(None);
         }
-        let seconds = self.line.split_once(',').and_then(|(it, _)| number(it));
+        let seconds = self.row.get(0).and_then(number);
         let seconds = seconds.ok_or_else(|| self.malformed())?;
         Ok(Some(self.grid.interval(seconds)))
     }
 
     /// Goes to the first row of the first interval that starts after `position`.
     fn skip_to(&mut self, position: u64) -> io::Result<Option<usize>> {
-        self.reader.seek(SeekFrom::Start(position))?;
-        self.position = position + self.reader.skip_until(b'\n')? as u64;
+        let mut file = BufReader::new(self.reader.get_ref());
+        file.seek(SeekFrom::Start(position))?;
+        let mut start = Position::new();
+        start.set_byte(position + file.skip_until(b'\n')? as u64);
+        self.reader.seek_raw(SeekFrom::Start(start.byte()), start)?;
         let partial = self.advance()?;
         let mut next = partial;
         while next.is_some() && next == partial {
@@ -226,8 +245,9 @@ impl Lines {
     }
 
     fn malformed(&self) -> io::Error {
-        let start = self.position - self.line.len() as u64;
-        let row: String = self.line.trim_end().chars().take(100).collect();
+        let start = self.row.position().map_or(0, Position::byte);
+        let row = Vec::from_iter(&self.row).join(",");
+        let row: String = row.chars().take(100).collect();
         invalid(format!("the row `{row}` at byte {start} is malformed"))
     }
 }

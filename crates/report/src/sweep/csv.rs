@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use csv::{QuoteStyle, WriterBuilder};
+
 use super::Sweep;
 
 const RUN_COLUMNS: [&str; 7] = [
@@ -66,30 +68,37 @@ fn number(value: Option<f64>) -> String {
 }
 
 fn write_row(file: &mut dyn Write, cells: &[String]) -> io::Result<()> {
-    let cells: Vec<_> = cells.iter().map(|text| cell(text)).collect();
-    writeln!(file, "{}", cells.join(","))
+    // Some spreadsheets also split rows at semicolons and tabs, so what follows one could be taken
+    // for a formula.
+    let style = match cells.iter().any(|text| text.contains([';', '\t'])) {
+        true => QuoteStyle::NonNumeric,
+        false => QuoteStyle::Necessary,
+    };
+    let mut writer = WriterBuilder::new().quote_style(style).from_writer(file);
+    writer.write_record(cells.iter().map(|text| as_text(text)))?;
+    writer.flush()
 }
 
 /// An apostrophe goes before what a spreadsheet would take for a formula.
-fn cell(text: &str) -> String {
+fn as_text(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@'])
         && !text.parse().is_ok_and(f64::is_finite);
-    let guard = if is_formula { "'" } else { "" };
-    // Some locales split rows at semicolons or tabs.
-    match text.contains([',', '"', '\n', '\r', ';', '\t']) {
-        true => format!("\"{guard}{}\"", text.replace('"', "\"\"")),
-        false => format!("{guard}{text}"),
-    }
+    format!("{}{text}", if is_formula { "'" } else { "" })
 }
 
 #[cfg(test)]
 mod tests {
+    fn row<const N: usize>(cells: [&str; N]) -> String {
+        let mut bytes = Vec::new();
+        super::write_row(&mut bytes, &cells.map(String::from)).unwrap();
+        String::from_utf8(bytes).unwrap()
+    }
+
     #[test]
     fn text_stays_text_and_numbers_stay_numbers() {
-        let cells = ["-1.5", "-1+1", "\t=A1", "@x,\"y\"", "a=b"].map(super::cell);
-        assert_eq!(
-            cells,
-            ["-1.5", "'-1+1", "\"'\t=A1\"", "\"'@x,\"\"y\"\"\"", "a=b"]
-        );
+        let cells = ["-1.5", "-1+1", "@x,\"y\"", "a=b"];
+        assert_eq!(row(cells), "-1.5,'-1+1,\"'@x,\"\"y\"\"\",a=b\n");
+        assert_eq!(row(["-1.5", "\t=A1"]), "-1.5,\"'\t=A1\"\n");
+        assert_eq!(row(["2", "a;=A1"]), "2,\"a;=A1\"\n");
     }
 }

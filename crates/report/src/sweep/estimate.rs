@@ -1,8 +1,7 @@
 //! A mean with its 95% confidence interval, by Student's t.
 
-use std::f64::consts::FRAC_PI_2;
-
 use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Estimate {
@@ -31,30 +30,10 @@ impl Estimate {
 
 /// The t beyond which lies 5% of the distribution, both tails together.
 fn critical_value(freedom: usize) -> f64 {
-    let (mut low, mut high) = (0.0, FRAC_PI_2);
-    for _ in 0..56 {
-        let middle = f64::midpoint(low, high);
-        match within(middle, freedom) < 0.95 {
-            true => low = middle,
-            false => high = middle,
-        }
-    }
-    low.tan() * (freedom as f64).sqrt()
-}
-
-/// The chance that |t| is below tan(angle) times the root of `freedom`. For whole degrees of
-/// freedom it is a finite series in the angle's cosine.
-fn within(angle: f64, freedom: usize) -> f64 {
-    let ((sine, cosine), is_odd) = (angle.sin_cos(), freedom % 2 == 1);
-    let (mut sum, mut term) = (0.0, if is_odd { cosine } else { 1.0 });
-    for power in (freedom % 2..freedom - 1).step_by(2) {
-        sum += term;
-        term *= cosine * cosine * (power + 1) as f64 / (power + 2) as f64;
-    }
-    match is_odd {
-        true => (angle + sine * sum) / FRAC_PI_2,
-        false => sine * sum,
-    }
+    let distribution = StudentsT::new(0.0, 1.0, freedom as f64);
+    distribution
+        .expect("there is a degree of freedom")
+        .inverse_cdf(0.975)
 }
 
 #[cfg(test)]

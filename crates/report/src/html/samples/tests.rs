@@ -40,6 +40,14 @@ fn an_interval_without_a_row_is_zero() {
 }
 
 #[test]
+fn a_file_that_a_spreadsheet_saved_again_draws_the_same() {
+    let plain = steady(3, 5);
+    let quoted = plain.replace("udp", "\"udp\"").replace('\n', "\r\n");
+    let saved = format!("\u{feff}{quoted}\r\n");
+    assert_eq!(section(&saved, 0.5, 1 << 20), section(&plain, 0.5, 1 << 20));
+}
+
+#[test]
 fn rates_hold_whatever_part_of_a_file_is_read() {
     for (flows, intervals) in [(1, 3), (3, 4_001), (40, 977), (700, 60)] {
         let text = steady(flows, intervals);
@@ -73,7 +81,7 @@ fn a_malformed_file_is_named_and_not_drawn() {
         "0,tcp,a,1,b,2,1",
         "0,tcp,a,1,b,2,1,NaN",
     ];
-    let rows = rows.into_iter().chain(["0,tcp,a,1,b,2,1,1,1", "0,", ""]);
+    let rows = rows.into_iter().chain(["0,tcp,a,1,b,2,1,1,1", "0,"]);
     let texts = rows.map(|row| format!("{HEADER}0,tcp,a,1,b,2,1,1\n{row}\n"));
     for text in texts.chain([String::new(), HEADER.replace("bytes", "octets")]) {
         let (section, rows) = section(&text, 1.0, 1 << 20);
