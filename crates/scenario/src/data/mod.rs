@@ -1,5 +1,9 @@
 //! Text files of data that a scenario names, such as traces.
 
+pub mod number;
+mod sheet;
+mod table;
+
 use std::fmt::Display;
 use std::io::{self, Read};
 use std::path::Path;
@@ -9,6 +13,7 @@ use flate2::read::MultiGzDecoder;
 use crate::limits::DATA_SIZE;
 use crate::value::Value;
 use crate::{Error, Result};
+pub use table::{Column, Table};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -30,15 +35,6 @@ impl<'a> DataFile<'a> {
 
     pub fn text(&self) -> &str {
         &self.text
-    }
-
-    /// The lines that hold more than blanks and a `#` comment, trimmed, each with its number.
-    pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
-        let bare = self.text.lines().map(|line| {
-            let (data, _) = line.split_once('#').unwrap_or((line, ""));
-            data.trim()
-        });
-        (1..).zip(bare).filter(|(_, line)| !line.is_empty())
     }
 
     pub fn error_at(&self, line: usize, message: impl Display) -> Error {

@@ -3,7 +3,7 @@
 use netlapse_units::{Probability, Size, Span};
 
 use super::Reader;
-use crate::data::DataFile;
+use crate::data::{Column, DataFile, Table, number};
 use crate::keys::{Fields, keys};
 use crate::value::Value;
 use crate::{Aqm, BurstLoss, Codel, Direction, Queue, Red, Result, Setting, Trace};
@@ -85,6 +85,12 @@ keys! {
 }
 
 pub(super) const SIDES: [&str; 2] = ["forward", "reverse"];
+
+const STAMPS: Table = Table {
+    row: "a whole number of milliseconds",
+    columns: &[Column::MILLISECONDS],
+    required: 1,
+};
 
 const LEAST_MTU: u32 = 68;
 const MOST_MTU: u32 = 65_535;
@@ -264,17 +270,16 @@ fn red(map: &Value, direction: &Direction) -> Result<Red> {
 
 fn mahimahi(file: &DataFile) -> Result<Trace> {
     let mut stamps = Vec::new();
-    for (line, text) in file.lines() {
-        let Ok(stamp) = text.parse::<u32>() else {
-            let problem = format!("expected a whole number of milliseconds, found `{text}`");
-            return Err(file.error_at(line, problem));
-        };
+    file.each_row(&STAMPS, |row| {
+        let stamp: u32 = number::whole(&row[0])?;
         if let Some(before) = stamps.last().filter(|before| stamp < **before) {
-            let problem = format!("the trace goes backwards, from {before} to {stamp}");
-            return Err(file.error_at(line, problem));
+            return Some(Err(format!(
+                "the trace goes backwards, from {before} to {stamp}"
+            )));
         }
         stamps.push(stamp);
-    }
+        Some(Ok(()))
+    })?;
     match stamps.last() {
         None | Some(0) => Err(file.error("a trace must last at least a millisecond")),
         Some(_) => Ok(Trace(stamps)),

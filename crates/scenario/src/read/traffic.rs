@@ -3,7 +3,7 @@
 use netlapse_units::{Size, Span, Time};
 
 use super::{Reader, Target};
-use crate::data::DataFile;
+use crate::data::{Column, DataFile, Table, number};
 use crate::keys::{Fields, keys};
 use crate::value::{Entry, Value};
 use crate::{Load, NodeId, NodeKind, Pattern, Result, Traffic, limits, names};
@@ -35,7 +35,17 @@ keys! {
     }
 }
 
+const FRAMES: Table = Table {
+    row: "seconds and bytes, such as `0.25 1514`",
+    columns: &[Column::SECONDS, Column::BYTES],
+    required: 2,
+};
+
 const DEFAULT_SIZE: u32 = 1_514;
+/// A recorded frame has at least an Ethernet header.
+const LEAST_RECORDED: u32 = 14;
+/// September 2001, in Unix time.
+const UNIX_TIMES: Span = Span::from_secs(1_000_000_000);
 
 impl Reader<'_> {
     pub(super) fn traffic(&mut self, section: &Value) -> Result<()> {
@@ -111,7 +121,8 @@ fn generated(fields: &Fields) -> Result<Pattern> {
     let load = Load {
         rate: fields.required("rate")?.quantity()?,
         size: fields.or("size", DEFAULT_SIZE, |size| {
-            frame_size(size.quantity::<Size>()?.bytes()).map_err(|problem| size.error(problem))
+            frame_size(size.quantity::<Size>()?.bytes(), *Traffic::SIZES.start())
+                .map_err(|problem| size.error(problem))
         })?,
     };
     let Some(pattern) = fields.get("pattern") else {
@@ -133,40 +144,34 @@ fn generated(fields: &Fields) -> Result<Pattern> {
     })
 }
 
-fn frame_size(bytes: u64) -> Result<u32, String> {
-    let (least, most) = Traffic::SIZES.into_inner();
-    let size = u32::try_from(bytes).ok();
-    size.filter(|size| Traffic::SIZES.contains(size))
-        .ok_or_else(|| format!("a frame has from {least} to {most} bytes, not {bytes}"))
+/// A frame that is too small for our headers is padded.
+fn frame_size(bytes: u64, least: u32) -> Result<u32, String> {
+    let (padded, most) = Traffic::SIZES.into_inner();
+    match u32::try_from(bytes) {
+        Ok(size) if (least..=most).contains(&size) => Ok(size.max(padded)),
+        _ => Err(format!(
+            "a frame has from {least} to {most} bytes, not {bytes}"
+        )),
+    }
 }
 
-/// Each line has a time in seconds and a frame's size in bytes.
 fn recorded(file: &DataFile) -> Result<Vec<(Span, u32)>> {
     let mut frames: Vec<(Span, u32)> = Vec::new();
-    for (line, text) in file.lines() {
-        let (time, size) = frame(text).map_err(|problem| file.error_at(line, problem))?;
-        if let Some((before, _)) = frames.last().filter(|(before, _)| time < *before) {
-            let problem = format!("the trace goes backwards, from {before} to {time}");
-            return Err(file.error_at(line, problem));
-        }
-        frames.push((time, size));
-    }
+    file.each_row(&FRAMES, |row| {
+        let (time, bytes) = (number::seconds(&row[0])?, number::whole(&row[1])?);
+        Some(match frames.last() {
+            Some((before, _)) if time < *before => {
+                Err(format!("the trace goes backwards, from {before} to {time}"))
+            }
+            None if time >= UNIX_TIMES => Err(format!(
+                "{} looks like a date, but times count from the traffic's `start`",
+                row[0]
+            )),
+            _ => frame_size(bytes, LEAST_RECORDED).map(|size| frames.push((time, size))),
+        })
+    })?;
     if frames.is_empty() {
         return Err(file.error("the trace has no frames"));
     }
     Ok(frames)
-}
-
-fn frame(line: &str) -> Result<(Span, u32), String> {
-    let malformed = || format!("expected seconds and bytes, such as `0.25 1514`, found `{line}`");
-    let words = line.split([' ', '\t', ',']).filter(|word| !word.is_empty());
-    let [seconds, bytes] = words.collect::<Vec<_>>()[..] else {
-        return Err(malformed());
-    };
-    if !seconds.ends_with(|c: char| c.is_ascii_digit()) {
-        return Err(malformed());
-    }
-    let time = format!("{seconds}s").parse::<Span>();
-    let time = time.map_err(|cause| cause.to_string())?;
-    Ok((time, frame_size(bytes.parse().map_err(|_| malformed())?)?))
 }

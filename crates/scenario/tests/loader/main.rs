@@ -13,6 +13,7 @@ mod radios;
 mod saved;
 mod schema;
 mod sets;
+mod traces;
 
 use std::path::{Path, PathBuf};
 

@@ -4,7 +4,7 @@ use netlapse_atm::{Cells, Pattern, Source};
 use netlapse_units::{Rate, Ratio, Size, Span, Time};
 
 use super::{Fabric, fraction, rate, refuse};
-use crate::data::DataFile;
+use crate::data::{Column, DataFile, Table, number};
 use crate::keys::{Fields, keys};
 use crate::value::Value;
 use crate::{Result, limits};
@@ -53,6 +53,18 @@ const PATTERNS: [(&str, &[&str]); 4] = [
     ("schedule", &["file", "slots", "period", "repeat"]),
 ];
 
+const BY_TIME: Table = Table {
+    row: "seconds and perhaps a number of cells",
+    columns: &[Column::SECONDS, Column::CELLS],
+    required: 1,
+};
+
+const BY_SLOT: Table = Table {
+    row: "a cell slot and perhaps a number of cells",
+    columns: &[Column::SLOTS, Column::CELLS],
+    required: 1,
+};
+
 /// Phases much shorter than a cell would only cost time.
 const SHORTEST_PHASE: Span = Span::from_micros(1);
 
@@ -94,14 +106,16 @@ impl Fabric<'_, '_> {
         let file = DataFile::read(named, &self.reader.scenario.folder)?;
         let slots = fields.or("slots", false, Value::bool)?.then_some(line);
         let mut bursts: Vec<(Span, u32)> = Vec::new();
-        for (line, text) in file.lines() {
-            let (time, cells) = burst(text, slots).map_err(|it| file.error_at(line, it))?;
+        file.each_row(slots.map_or(&BY_TIME, |_| &BY_SLOT), |row| {
+            let (time, cells) = burst(row, slots)?;
             if let Some((before, _)) = bursts.last().filter(|(before, _)| time < *before) {
-                let problem = format!("the schedule goes backwards, from {before} to {time}");
-                return Err(file.error_at(line, problem));
+                return Some(Err(format!(
+                    "the schedule goes backwards, from {before} to {time}"
+                )));
             }
             bursts.push((time, cells));
-        }
+            Some(Ok(()))
+        })?;
         let Some(&(last, cells)) = bursts.last() else {
             return Err(file.error("the schedule has no cells"));
         };
@@ -162,23 +176,11 @@ fn on_off(fields: &Fields, line: Rate) -> Result<Pattern> {
 }
 
 /// A time, in seconds or in the cell slots of a line, and perhaps a number of cells.
-fn burst(line: &str, slots: Option<Rate>) -> Result<(Span, u32), String> {
-    let words = line.split([' ', '\t', ',']).filter(|word| !word.is_empty());
-    let parsed = || {
-        let (time, cells) = match words.collect::<Vec<_>>()[..] {
-            [time] => (time, 1),
-            [time, cells] => (time, cells.parse().ok().filter(|&it| it > 0)?),
-            _ => return None,
-        };
-        let time = match slots {
-            Some(rate) => rate.time_for(time.parse::<u64>().ok()?.checked_mul(53)?),
-            None if time.ends_with(|c: char| c.is_ascii_digit()) => {
-                format!("{time}s").parse().ok()?
-            }
-            None => return None,
-        };
-        (time <= limits::TIME).then_some((time, cells))
+fn burst(row: &[String], slots: Option<Rate>) -> Option<(Span, u32)> {
+    let cells = row.get(1).map_or(Some(1), |it| number::whole(it))?;
+    let time = match slots {
+        Some(rate) => rate.time_for(number::whole::<u64>(&row[0])?.checked_mul(53)?),
+        None => number::seconds(&row[0])?,
     };
-    let time = slots.map_or("seconds, to 9 places at most,", |_| "a cell slot");
-    parsed().ok_or_else(|| format!("expected {time} and perhaps a number of cells, found `{line}`"))
+    (time <= limits::TIME && cells > 0).then_some((time, cells))
 }
