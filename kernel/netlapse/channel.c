@@ -41,6 +41,7 @@ void nl_open_channel(unsigned int index)
 	if (nl_channel->version != NL_CHANNEL_VERSION)
 		nl_die("the kernel speaks version %u of the channel, and the engine version %u",
 		       NL_CHANNEL_VERSION, nl_channel->version);
+	nl_channel->capabilities = NL_CAPABILITIES;
 }
 
 const char *nl_hidden_paths(void)

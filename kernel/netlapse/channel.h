@@ -23,6 +23,12 @@
 #define NL_MAX_CORES		64
 #define NL_NEVER		(~0ULL)
 
+/*
+ * Checkpoints hold their kernels, so this file and agent.h only grow: each
+ * addition has a bit here. See docs/checkpoint-format.md.
+ */
+#define NL_CAPABILITIES		0ULL
+
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
 	NL_FD_BOARD = 4,	/* memfd: one for all guests of a run */
@@ -113,6 +119,9 @@ struct nl_channel {
 
 	/* Set by the guest: the host process that waits for its bell. */
 	__s32 waiter;
+
+	/* Set by the kernel as it starts: its NL_CAPABILITIES. */
+	__u64 capabilities;
 };
 
 enum nl_kind {

@@ -19,8 +19,12 @@ pub use commands::{Activity, ActivityKind, Exec, Handling, Window};
 pub use events::{Aqm, Change, Codel, Disk, Entry, Past, Red};
 pub use wire::{Decoder, MAX_MESSAGE, WireError, encode};
 
-/// Leads every message. Raise it with any change to the types of this crate.
+/// Leads every message. Checkpoints hold their agents, so raising it refuses all stored ones.
 pub const VERSION: u8 = 5;
+
+/// A bit for each addition to this version. Checkpoints record them with their agent, and
+/// `docs/checkpoint-format.md` says how to add one.
+pub const CAPABILITIES: u64 = 0;
 
 /// The TCP port on which every host serves `netlapse-rsh`.
 pub const RSH_PORT: u16 = 1009;
@@ -69,6 +73,22 @@ pub enum Order {
     Handle(ProcessId, Handling),
     /// Carries a forwarded port's traffic.
     Relay(relay::Flow, relay::Piece),
+}
+
+impl Order {
+    /// The [`CAPABILITIES`] without which an agent must not be sent this.
+    pub fn needs(&self) -> u64 {
+        match self {
+            Self::Prepare(_)
+            | Self::Configure(_)
+            | Self::Start(_)
+            | Self::Signal { .. }
+            | Self::Reseed(_)
+            | Self::Change(_)
+            | Self::Handle(..)
+            | Self::Relay(..) => 0,
+        }
+    }
 }
 
 /// From the agent to the engine.

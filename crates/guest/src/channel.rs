@@ -241,6 +241,12 @@ impl Channel {
         self.next_due
     }
 
+    /// The bits of [`layout::CAPABILITIES`] that its kernel has, once that has had a turn. A kernel
+    /// from a checkpoint may lack any of them, and one of a later release may have more.
+    pub fn capabilities(&self) -> u64 {
+        self.head().capabilities.load(Relaxed) & layout::CAPABILITIES
+    }
+
     /// For each core, the nanoseconds it has not been idle.
     pub fn busy(&self) -> impl Iterator<Item = u64> {
         let cores = &self.head().busy[..self.cores];
@@ -295,6 +301,14 @@ mod tests {
         let mut inbox = &*channel.bytes(INBOX_AT, 64);
         let times = [(); 2].map(|()| record::read(&mut inbox).unwrap().time);
         assert_eq!(times, [6, 20]);
+    }
+
+    #[test]
+    fn a_kernel_has_the_capabilities_that_it_announces_and_we_know() {
+        let channel = channel();
+        assert_eq!(channel.capabilities(), 0);
+        channel.head().capabilities.store(u64::MAX, Relaxed);
+        assert_eq!(channel.capabilities(), layout::CAPABILITIES);
     }
 
     #[test]

@@ -19,6 +19,8 @@ mirror! {
     MAX_CORES: usize = 64;
     NEVER: u64 = u64::MAX;
 
+    CAPABILITIES: u64 = 0;
+
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
     FD_AGENT: i32 = 5;
@@ -97,6 +99,7 @@ pub struct Head {
     pub busy: [AtomicU64; MAX_CORES],
     pub thaw: AtomicU64,
     pub waiter: AtomicI32,
+    pub capabilities: AtomicU64,
 }
 
 #[cfg(test)]
@@ -123,7 +126,7 @@ mod tests {
             )*};
         }
         fields!(version cores memory flags task horizon next_bell cpu patience status);
-        fields!(next_due inbox_at inbox_end outbox_end busy thaw waiter);
+        fields!(next_due inbox_at inbox_end outbox_end busy thaw waiter capabilities);
         claim("sizeof(struct nl_channel)", &size_of::<Head>());
         claim("sizeof(struct nl_record)", &RECORD_SIZE);
         claim("offsetof(struct nl_record, size)", &8);
