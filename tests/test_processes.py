@@ -117,6 +117,14 @@ def test_after_waits_for_a_daemon_to_be_ready(lab, ready, socket_type):
     assert result.process("a")["started_seconds"] == about(ready_at)
 
 
+@pytest.mark.parametrize(("pattern", "seconds"), [("^ready$", 2), ("not$", 1), ("ready", 0)])
+def test_half_a_line_is_ready_only_if_its_rest_cannot_matter(lab, pattern, seconds):
+    cmd = "printf ready; sleep 1; echo ' not'; sleep 1; echo ready; sleep 9"
+    daemon = {"name": "d", "cmd": cmd, "daemon": True, "ready": {"output": pattern}}
+    result = lab.run({"hosts": {"a": {"run": [daemon, {"after": ["a.d"], "cmd": "true"}]}}})
+    assert seconds < result.process("a", "2")["started_seconds"] < seconds + 0.05
+
+
 def test_after_waits_for_a_whole_group_and_for_at(lab):
     waiters = [{"cmd": "true", "after": ["worker.job"], "at": at} for at in ("1s", "9s")]
     worker = host({"name": "job", "cmd": "sleep {{i}}"}, count=3)

@@ -6,6 +6,7 @@
 //! [`Order`] or a [`Report`] into channel messages, and a [`Decoder`] turns them back.
 
 mod commands;
+pub mod deep;
 mod events;
 pub mod relay;
 mod wire;

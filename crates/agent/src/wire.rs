@@ -50,9 +50,10 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<Vec<u8>>, WireError> {
 }
 
 /// Joins the messages that one side sends.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Decoder {
-    parts: Vec<u8>,
+    /// What has come of a value that is not yet whole.
+    pub parts: Vec<u8>,
 }
 
 impl Decoder {

@@ -1,36 +1,13 @@
-//! How a caller sets up, watches and interrupts a run.
+//! How a caller watches and interrupts a run.
 
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::Duration;
 
 use netlapse_units::Time;
 
-use crate::Schedule;
-
-#[derive(Debug, Clone, Default)]
-pub struct Options {
-    /// The guest kernel's `vmlinux`.
-    pub kernel: PathBuf,
-    /// Names the kernel's build. Burst logs record it, and replay only on the same one.
-    pub kernel_identity: String,
-    /// An existing folder for the output.
-    pub out: PathBuf,
-    /// `None` follows the load as the run goes.
-    pub workers: Option<NonZeroUsize>,
-    /// Holds virtual time to the real clock. A driven run ignores it.
-    pub pace: Option<crate::Pace>,
-    /// Captures every link, not only those the scenario marks.
-    pub pcap: bool,
-    /// The output folder of a measured run whose bursts to replay.
-    pub replay: Option<PathBuf>,
-    pub checkpoints: Schedule,
-    /// From [`Options::join`].
-    pub ranks: Option<crate::ranks::Ranks>,
-    /// For tests: a seed for cutting windows short at random, which must change no result.
-    pub split_windows: Option<u64>,
-}
+/// How long a run may take to notice an interrupt or a lack of memory.
+pub const WATCH_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Shared between a run and other threads. A `static` one can serve a signal handler.
 #[derive(Debug, Default)]

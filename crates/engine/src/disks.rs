@@ -10,10 +10,7 @@ use std::sync::Arc;
 use netlapse_guest::{Disk, Image};
 use netlapse_scenario::{NodeId, Scenario};
 
-use crate::Options;
-
-/// By host.
-pub type Disks = BTreeMap<NodeId, Arc<Disk>>;
+use crate::share::Share;
 
 /// Everything is spelled out, since defaults differ between machines and versions.
 const FEATURES: &str = "none,64bit,dir_index,dir_nlink,ext_attr,extent,extra_isize,filetype,\
@@ -35,9 +32,9 @@ pub fn find_mke2fs() -> Option<PathBuf> {
 }
 
 /// Formats each size once.
-pub fn make(scenario: &Scenario, options: &Options) -> io::Result<Disks> {
-    let (mut images, mut disks) = (BTreeMap::new(), Disks::new());
-    for (id, node, host) in scenario.hosts().filter(|it| options.owns(it.0)) {
+pub fn make(scenario: &Scenario, share: &Share) -> io::Result<BTreeMap<NodeId, Arc<Disk>>> {
+    let (mut images, mut disks) = (BTreeMap::new(), BTreeMap::new());
+    for (id, node, host) in scenario.hosts().filter(|it| share.holds(it.0)) {
         let Some(size) = host.disk.as_ref().map(|disk| disk.size.bytes()) else {
             continue;
         };

@@ -2,19 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use netlapse_agent::Root;
 use netlapse_image as image;
-use netlapse_scenario::{Host, Scenario};
+use netlapse_scenario::Scenario;
 
-use crate::Error;
-
-pub fn of(host: &Host) -> Root {
-    match &host.image {
-        None => Root::Machine,
-        Some(image) if image.unpacked.is_some() => Root::Unpacked(image.root().to_owned()),
-        Some(image) => Root::Folder(image.root().to_owned()),
-    }
-}
+use crate::error::Error;
 
 /// Unpacks the images that the cache lacks.
 pub fn unpack(scenario: &Scenario, interrupted: &dyn Fn() -> bool) -> Result<(), Error> {

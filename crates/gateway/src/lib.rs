@@ -13,10 +13,10 @@ use std::time::Duration;
 
 use netlapse_agent::relay::{Flow, Piece, Pieces};
 use netlapse_net::Plan;
+use netlapse_outcome::GatewayOutcome as Tally;
 use netlapse_scenario::{Forward, GatewayKind, NodeId, Scenario, Server};
 use netlapse_units::Time;
 use rustix::event::{PollFd, Timespec, poll};
-use serde::{Deserialize, Serialize};
 
 use ports::Port;
 use wire::Wire;
@@ -26,21 +26,6 @@ const BATCH: usize = 256;
 
 /// Room for any frame or datagram.
 const LARGEST: usize = 66 << 10;
-
-/// What has passed through one gateway. Bytes are those of frames, or of a port's payload.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
-    pub name: String,
-    pub kind: String,
-    /// The address that it listens on, or its device.
-    pub at: String,
-    /// TCP connections, or UDP clients.
-    pub flows: u64,
-    pub bytes_in: u64,
-    pub bytes_out: u64,
-    /// Frames and datagrams that were foreign, or that the real machine would not take.
-    pub dropped: u64,
-}
 
 pub struct Gateway {
     pub host: NodeId,
@@ -117,15 +102,6 @@ impl Gateway {
     pub fn reset(&mut self) {
         if let Door::Port(port) = &mut self.door {
             self.pieces = vec![port.reset()];
-        }
-    }
-}
-
-impl Tally {
-    fn count_out(&mut self, bytes: usize, written: io::Result<usize>) {
-        match written {
-            Ok(_) => self.bytes_out += bytes as u64,
-            Err(_) => self.dropped += 1,
         }
     }
 }

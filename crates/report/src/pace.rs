@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netlapse_engine::Pacing;
+use netlapse_outcome::Pacing;
 use serde::Serialize;
 
 use crate::Summary;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use netlapse_engine::ranks::{Costs, Limit, RankCost};
+use netlapse_outcome::{Costs, Limit, RankCost};
 use serde::Serialize;
 
 use crate::text::{bytes, count, number, seconds, table};

@@ -5,8 +5,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use netlapse_engine::{
-    self as engine, CheckpointTaken, HostOutcome, LinkOutcome, Outcome, ProcessOutcome,
+use netlapse_outcome::{
+    self as outcome, CheckpointTaken, HostOutcome, LinkOutcome, Outcome, ProcessOutcome,
     RadioOutcome, TrafficOutcome,
 };
 use netlapse_scenario::Scenario;
@@ -34,7 +34,7 @@ pub struct Summary {
     pub unrepeatable_because: Vec<String>,
     pub resumed_from: Option<ResumedFrom>,
     pub pace: Option<crate::pace::PaceSummary>,
-    pub gateways: Vec<engine::GatewayOutcome>,
+    pub gateways: Vec<outcome::GatewayOutcome>,
     pub sample_seconds: Option<f64>,
     pub samples_stopped_seconds: Option<f64>,
     pub metrics: BTreeMap<String, Option<f64>>,
@@ -43,7 +43,7 @@ pub struct Summary {
     pub processes: Vec<ProcessSummary>,
     pub links: Vec<LinkOutcome>,
     pub radios: Vec<RadioOutcome>,
-    pub circuits: Vec<engine::CircuitOutcome>,
+    pub circuits: Vec<outcome::CircuitOutcome>,
     pub traffic: Vec<TrafficSummary>,
     pub hosts: Vec<HostSummary>,
     pub ranks: Option<crate::ranks::RanksSummary>,
@@ -155,13 +155,13 @@ impl Summary {
     }
 
     /// Records how the run ended. Alone, this describes a run that never began.
-    pub fn end(&mut self, ending: engine::Ending) {
+    pub fn end(&mut self, ending: outcome::Ending) {
         (self.ending, self.error) = match ending {
-            engine::Ending::Finished => (Ending::Finished, None),
-            engine::Ending::Until => (Ending::Until, None),
-            engine::Ending::Interrupted => (Ending::Interrupted, None),
-            engine::Ending::Refused(why) => (Ending::Refused, Some(why)),
-            engine::Ending::Failed(why) => (Ending::Failed, Some(why)),
+            outcome::Ending::Finished => (Ending::Finished, None),
+            outcome::Ending::Until => (Ending::Until, None),
+            outcome::Ending::Interrupted => (Ending::Interrupted, None),
+            outcome::Ending::Refused(why) => (Ending::Refused, Some(why)),
+            outcome::Ending::Failed(why) => (Ending::Failed, Some(why)),
         };
         if !self.ending.is_natural() {
             self.ok = false;

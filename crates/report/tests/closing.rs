@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use netlapse_engine::LinkOutcome;
+use netlapse_outcome::LinkOutcome;
 use netlapse_report::{Ending, HostSummary, ProcessSummary, Summary, closing_table, failures};
 
 fn process(host: &str, exit: u8) -> ProcessSummary {
@@ -134,11 +134,11 @@ fn a_process_is_not_blamed_for_the_run_stopping_under_it() {
     let mut summary = summary(vec![unfinished]);
     let out = Path::new("absent.out");
 
-    summary.end(netlapse_engine::Ending::Until);
+    summary.end(netlapse_outcome::Ending::Until);
     assert!(failures(&summary, out).contains("a.job"));
     assert!(summary.repeatable);
 
-    summary.end(netlapse_engine::Ending::Failed(
+    summary.end(netlapse_outcome::Ending::Failed(
         "b: kernel panic".to_owned(),
     ));
     assert_eq!(failures(&summary, out), "error: b: kernel panic\n");

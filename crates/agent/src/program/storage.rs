@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::Path;
 
+use netlapse_agent::deep::reach;
 use netlapse_agent::{Disk, Entry, Past};
 use rustix::fs::Mode;
 use rustix::mount::{MountFlags, mount};
@@ -38,6 +39,7 @@ pub fn adopt_out(control: &Control, past: &Past) -> Result<()> {
 }
 
 fn adopt(path: &Path, entry: &Entry) -> io::Result<()> {
+    let path = &*reach(path)?;
     match entry {
         Entry::Folder => DirBuilder::new().mode(0o777).create(path),
         Entry::File { size, executable } => {
@@ -47,6 +49,6 @@ fn adopt(path: &Path, entry: &Entry) -> io::Result<()> {
             options.open(path)?.set_len(*size)
         }
         Entry::SymbolicLink(target) => symlink(target, path),
-        Entry::HardLink(first) => fs::hard_link(Path::new(OUT).join(first), path),
+        Entry::HardLink(first) => fs::hard_link(&*reach(&Path::new(OUT).join(first))?, path),
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{SeekFrom, seek, tell};
 use rustix::io::Errno;
@@ -23,10 +23,12 @@ pub struct SparseFile<'a> {
     extents: Vec<Range<u64>>,
 }
 
+type Opener = fn(&Path) -> io::Result<File>;
+
 #[derive(Debug)]
 enum Source<'a> {
     Open(&'a File),
-    Path(PathBuf),
+    Path(PathBuf, Opener),
 }
 
 impl<'a> SparseFile<'a> {
@@ -37,7 +39,12 @@ impl<'a> SparseFile<'a> {
 
     /// Keeps no descriptor between reads, so a checkpoint can hold any number of files.
     pub fn at(path: impl Into<PathBuf>) -> Result<Self> {
-        Self::survey(Source::Path(path.into()), Vec::new())
+        Self::opened_by(path.into(), |path| File::open(path))
+    }
+
+    /// The same, for a path that takes more than a plain `open`.
+    pub fn opened_by(path: PathBuf, open: Opener) -> Result<Self> {
+        Self::survey(Source::Path(path, open), Vec::new())
     }
 
     fn survey(source: Source<'a>, free: Vec<Range<u64>>) -> Result<Self> {
@@ -54,7 +61,7 @@ impl Source<'_> {
     fn with_file<T>(&self, act: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
         match self {
             Self::Open(file) => act(file).map_err(|cause| Error::io("read a memory file", cause)),
-            Self::Path(path) => File::open(path)
+            Self::Path(path, open) => open(path)
                 .and_then(|file| act(&file))
                 .map_err(|cause| Error::file("read", path, cause)),
         }

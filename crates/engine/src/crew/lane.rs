@@ -9,8 +9,11 @@ use std::time::Duration;
 
 use netlapse_guest::{Bell, Board, Seat, cpu};
 
-use super::nanos;
 use crate::alarm::{Alarm, Raised};
+
+pub fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
 
 /// The work in one chain. More would save few switches, and nothing in a chain can be stolen.
 const CHAIN_NANOS: u64 = 250_000;

@@ -13,7 +13,7 @@ use std::time::Duration;
 use netlapse_guest::{Board, Seat, cpu};
 
 use crate::alarm::{Alarm, Cause, Raised};
-use lane::{Floor, Worker};
+use lane::{Floor, Worker, nanos};
 use staffing::{Manager, Staffing, Window};
 
 pub use cpus::Cpus;
@@ -29,10 +29,6 @@ const LOPSIDED_WINDOWS: u32 = 16;
 
 pub fn no_thread(error: io::Error) -> io::Error {
     io::Error::other(format!("cannot start a thread: {error}"))
-}
-
-fn nanos(duration: Duration) -> u64 {
-    duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
 /// Used by one thread, the coordinator, which it pins.
@@ -98,6 +94,13 @@ impl Crew {
             let guests = self.floor.homes.len();
             self.manager = Some(Manager::new(self.staffing, guests, self.seats.len()));
         }
+    }
+
+    /// Keeps a time in which no guest was meant to run from counting as a slow window. Returns the
+    /// clock.
+    pub fn end_pause(&mut self) -> Duration {
+        self.clock = cpu::clock();
+        self.clock
     }
 
     /// Forgets every guest's home. Returns the CPUs that they will be dealt to, in turn.

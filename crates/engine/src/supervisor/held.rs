@@ -1,11 +1,12 @@
 //! What a driver needs of the supervisor.
 
+use netlapse_outcome::Ending;
 use netlapse_scenario::{Expect, NodeId, Scenario};
 use netlapse_units::Time;
 
-use super::Supervisor;
+use super::agenda::Supervisor;
 use super::job::{Fate, Role};
-use crate::{End, Ending, Progression};
+use crate::jobs::{End, Progression};
 
 impl Supervisor {
     /// From now on, only `until` or a failed setup command ends the run.

@@ -1,43 +1,16 @@
 //! A setup command or a process, and what has become of it.
 
 use netlapse_agent::Status;
-use netlapse_scenario::{Command, Expect, Host, NodeId, Process, Scenario};
+use netlapse_scenario::{Expect, NodeId, Scenario};
 use netlapse_units::Time;
 use serde::{Deserialize, Serialize};
 
-use super::JobId;
-use crate::orders::SIGTERM;
+use crate::jobs::{SIGTERM, Work};
 
-/// What the scenario says of one of a host's jobs.
-#[derive(Debug, Clone, Copy)]
-pub enum Work<'a> {
-    /// With its position, from 1.
-    Setup(usize, &'a Command),
-    Process(&'a Process),
-}
+/// An index into the supervisor's jobs.
+pub type JobId = usize;
 
-impl<'a> Work<'a> {
-    /// By number.
-    pub fn all(host: &'a Host) -> impl Iterator<Item = Self> {
-        (0..host.setup.len() + host.processes.len()).map(|number| Self::of(host, number))
-    }
-
-    pub fn of(host: &'a Host, number: usize) -> Self {
-        match number.checked_sub(host.setup.len()) {
-            Some(index) => Self::Process(&host.processes[index]),
-            None => Self::Setup(number + 1, &host.setup[number]),
-        }
-    }
-
-    /// Names its output files. A process's name cannot hold a dot.
-    pub fn name(self) -> String {
-        match self {
-            Self::Setup(position, _) => format!("setup.{position}"),
-            Self::Process(process) => process.name.clone(),
-        }
-    }
-}
-
+/// Ranks send these to each other. No checkpoint holds one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fact {
     Started { session: u32 },
@@ -52,7 +25,7 @@ pub struct Exit {
     pub out_of_memory: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Setup,
     /// A process that is no daemon.
@@ -60,7 +33,7 @@ pub enum Role {
     Daemon,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fate {
     Ended(Exit),
     NotStarted(String),
@@ -76,7 +49,7 @@ pub enum Fate {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Job {
     pub host: NodeId,
     pub number: usize,

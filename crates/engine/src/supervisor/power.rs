@@ -5,8 +5,9 @@ use std::ops::Range;
 use netlapse_scenario::{Action, NodeId, Scenario};
 use netlapse_units::Time;
 
-use super::job::{self, Fate, Job, Role};
-use super::{JobId, Step, Supervisor, Work};
+use super::agenda::{Step, Supervisor};
+use super::job::{self, Fate, Job, JobId, Role};
+use crate::jobs::Work;
 
 impl Supervisor {
     /// Takes note of the boots among the scenario's events from the `first` on. The run waits for

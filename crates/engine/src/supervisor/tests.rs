@@ -2,11 +2,13 @@ use std::fmt::Write;
 use std::path::Path;
 
 use netlapse_agent::Status;
-use netlapse_scenario::{Command, Overrides};
-use netlapse_units::Stream;
+use netlapse_outcome::{Ending, ProcessOutcome};
+use netlapse_scenario::{Command, Overrides, Scenario};
+use netlapse_units::{Span, Stream, Time};
 
 use super::*;
-use crate::{Ending, ProcessOutcome};
+use crate::jobs::Work;
+use crate::save::SavedSupervisor;
 
 struct Played {
     scenario: Scenario,
@@ -79,7 +81,8 @@ fn play(yaml: &str, seed: Option<u64>) -> Played {
             }
         }
         if seed.is_some() {
-            supervisor = postcard::from_bytes(&postcard::to_stdvec(&supervisor).unwrap()).unwrap();
+            let restored = SavedSupervisor::of(&supervisor).restore(&scenario);
+            assert_eq!(restored.as_ref(), Some(&supervisor));
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Says in words how each job did.
 
 use netlapse_agent::Status;
+use netlapse_outcome::{Ending, ProcessOutcome};
 use netlapse_scenario::{Command, Expect, Host, NodeId, Scenario, signal_name};
 
-use super::job::{Exit, Fate, Job, Role};
-use super::{JobId, Supervisor, Work};
-use crate::{Ending, ProcessOutcome};
+use super::agenda::Supervisor;
+use super::job::{Exit, Fate, Job, JobId, Role};
+use crate::jobs::Work;
 
 impl Supervisor {
     pub fn outcomes(&self, scenario: &Scenario, ending: &Ending) -> Vec<ProcessOutcome> {

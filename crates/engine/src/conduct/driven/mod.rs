@@ -1,0 +1,12 @@
+//! Lets a caller step a run, and act on it between steps. See `docs/control.md`.
+//!
+//! A stop is like an event: everything before its time has run, and nothing else has.
+
+mod lines;
+mod processes;
+mod session;
+mod stepping;
+
+pub use lines::Line;
+pub use session::{Denial, Driven, Driver, Session};
+pub use stepping::{Goal, Reached};

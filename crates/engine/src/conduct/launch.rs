@@ -1,0 +1,146 @@
+//! Chooses the way of running, gives it a thread, and watches over it.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::{fs, thread};
+
+use netlapse_net::Plan;
+use netlapse_outcome::{Ending, Outcome};
+use netlapse_scenario::Scenario;
+
+use super::driven::{Driven, Driver};
+use super::free::Free;
+use super::paced::{Paced, check_pace};
+use super::preflight;
+use super::ranked::Peers;
+use super::run::{Conductor, Origin, Run};
+use crate::alarm::Cause;
+use crate::control::{Control, Phase, WATCH_INTERVAL};
+use crate::crew::no_thread;
+use crate::error::Error;
+use crate::options::Options;
+use crate::roots;
+use crate::save::{Resumption, UNPACKED};
+use crate::sink::{Memory, Sink};
+
+/// Runs a scenario to its ending, and leaves no process behind.
+///
+/// Another thread can watch or interrupt the run through `control`. The work is done on threads of
+/// its own. It raises the process's soft limits, and puts a handler in front of that for SIGSEGV.
+pub fn run(
+    scenario: &Scenario,
+    plan: &Plan,
+    options: &Options,
+    control: &Control,
+) -> Result<Outcome, Error> {
+    execute(fresh(scenario, plan), options, control, None)
+}
+
+/// Like [`run`], but time moves only as `driver` asks.
+pub fn drive(
+    scenario: &Scenario,
+    plan: &Plan,
+    options: &Options,
+    control: &Control,
+    driver: Driver<'_>,
+) -> Result<Outcome, Error> {
+    execute(fresh(scenario, plan), options, control, Some(driver))
+}
+
+fn fresh<'a>(scenario: &'a Scenario, plan: &'a Plan) -> Origin<'a> {
+    Origin {
+        scenario,
+        plan,
+        from: None,
+    }
+}
+
+impl Resumption {
+    /// Like [`run`]. The kernel, captures and replay come from the checkpoint, and not from `options`.
+    pub fn run(&self, options: &Options, control: &Control) -> Result<Outcome, Error> {
+        self.execute(options, control, None)
+    }
+
+    /// Like [`Resumption::run`], but time moves only as `driver` asks.
+    pub fn drive(
+        &self,
+        options: &Options,
+        control: &Control,
+        driver: Driver<'_>,
+    ) -> Result<Outcome, Error> {
+        self.execute(options, control, Some(driver))
+    }
+
+    fn execute(
+        &self,
+        options: &Options,
+        control: &Control,
+        driver: Option<Driver<'_>>,
+    ) -> Result<Outcome, Error> {
+        let origin = Origin {
+            from: Some(self),
+            ..fresh(&self.scenario, &self.plan)
+        };
+        // What cannot be removed is only clutter.
+        execute(origin, &self.inherit(options), control, driver)
+            .inspect_err(|_| drop(fs::remove_dir_all(options.out.join(UNPACKED))))
+    }
+}
+
+fn execute(
+    origin: Origin<'_>,
+    options: &Options,
+    control: &Control,
+    driver: Option<Driver<'_>>,
+) -> Result<Outcome, Error> {
+    let mut options = options.clone();
+    options.checkpoints.on_demand |= driver.is_some();
+    control.enter(Phase::Booting);
+    let made = roots::unpack(origin.scenario, &|| control.is_interrupted())
+        .and_then(|()| preflight::check(origin.scenario, &options, origin.from))
+        .and_then(|memory| Ok((memory, prepare(origin, &options, control, driver)?)));
+    let team = options.ranks.as_ref().map(|ranks| &ranks.team);
+    let (memory, (run, mut conductor)) = match team {
+        Some(team) => team.together(made.map_err(Ending::from))?,
+        None => made?,
+    };
+    let alarm = run.sim.fleet.alarm().clone();
+    let (running, ended) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().name("coordinator".to_owned());
+        let coordinator = builder.spawn_scoped(scope, move || {
+            let _running = running;
+            run.see_through(&mut *conductor)
+        });
+        let coordinator = coordinator.map_err(no_thread)?;
+        while ended.recv_timeout(WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            if control.is_interrupted() {
+                alarm.raise(Cause::Interrupted);
+            } else if let Some(shortage) = memory.shortage() {
+                alarm.raise(Cause::Machine(shortage));
+            } else if let Some(Err(loss)) = team.map(|team| team.transport.check()) {
+                alarm.raise(Cause::Machine(loss));
+            }
+        }
+        let joined = coordinator.join();
+        Ok(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+fn prepare<'a, 'd: 'a>(
+    origin: Origin<'a>,
+    options: &'a Options,
+    control: &'a Control,
+    driver: Option<Driver<'d>>,
+) -> Result<(Run<'a>, Box<dyn Conductor + 'a>), Error> {
+    check_pace(origin.scenario, options.pace)?;
+    let (relay, relayed) = Memory::new();
+    let sink = (!options.share().is_first()).then(|| Box::new(relay) as Box<dyn Sink>);
+    let mut run = Run::new(origin, options, control, sink)?;
+    let conductor: Box<dyn Conductor> = match (driver, &options.ranks, options.pace) {
+        (Some(driver), ..) => Box::new(Driven(driver)),
+        (None, Some(ranks), _) => Box::new(Peers::new(ranks, relayed, &mut run)),
+        (None, None, Some(pace)) => Box::new(Paced::open(origin.scenario, origin.plan, pace)?),
+        (None, None, None) => Box::new(Free),
+    };
+    Ok((run, conductor))
+}

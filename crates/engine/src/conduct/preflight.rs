@@ -1,0 +1,145 @@
+//! Refuses a scenario that is too big for this machine, and watches memory once it runs.
+
+use netlapse_guest::Board;
+use netlapse_guest::limits::{Limits, Memory, Room};
+use netlapse_scenario::Scenario;
+
+use crate::error::Error;
+use crate::jobs::{MOST_JOBS, Work};
+use crate::kinds::machines;
+use crate::options::Options;
+use crate::save::Resumption;
+
+const MIB: u64 = 1 << 20;
+
+/// The least that an idle host and a template take.
+const MEMORY_PER_HOST: u64 = 5 * MIB;
+const MEMORY_PER_TEMPLATE: u64 = 32 * MIB;
+
+/// Half of the bells are for guests, which leaves enough for any crew.
+const MOST_GUESTS: usize = netlapse_guest::layout::MAX_BELLS / 2;
+
+/// A guest holds its programs' files open.
+const OPEN_FILES: u64 = 128;
+
+/// For the engine's own threads.
+const SPARE_PROCESSES: u64 = 8;
+
+pub struct MemoryWatch {
+    memory: Memory,
+    /// What guests could touch before the next look, and the summary needs.
+    reserve: u64,
+}
+
+impl MemoryWatch {
+    pub fn shortage(&self) -> Option<String> {
+        let Room { left, limit } = self.memory.room();
+        let left_mib = left / MIB;
+        (left < self.reserve)
+            .then(|| format!("stopped for lack of memory: {left_mib} MiB is left of {limit}"))
+    }
+}
+
+pub fn check(
+    scenario: &Scenario,
+    options: &Options,
+    from: Option<&Resumption>,
+) -> Result<MemoryWatch, Error> {
+    let (hosts, machines) = (scenario.host_count(), machines(scenario));
+    let guests = hosts + machines.len();
+    if guests > MOST_GUESTS {
+        return Err(Error::Usage(format!(
+            "a run can have at most {MOST_GUESTS} guests"
+        )));
+    }
+    let share = options.share();
+    let own = || scenario.hosts().filter(|it| share.holds(it.0));
+    let (hosts, mut processes) = (own().count(), SPARE_PROCESSES);
+    for (_, node, host) in own() {
+        if Work::count(host) > MOST_JOBS {
+            let name = &node.name;
+            return Err(Error::Usage(format!(
+                "host {name} has more than {MOST_JOBS} processes"
+            )));
+        }
+        // The agent, and one for anything that it runs.
+        processes += 1 + u64::from(Work::all(host).next().is_some());
+    }
+
+    let (limits, memory) = (Limits::raise(), Memory::find());
+    let room = memory.room();
+    let reserve = (room.left / 16).clamp(16 * MIB, 256 * MIB);
+    let needed = hosts as u64 * MEMORY_PER_HOST + machines.len() as u64 * MEMORY_PER_TEMPLATE;
+    let needed = needed.max(from.map_or(Ok(0), |from| from.memory(&share))?);
+    let holds_rams = from.is_some() || !options.checkpoints.is_empty();
+    let open_files = OPEN_FILES + if holds_rams { hosts as u64 } else { 0 };
+    let board = Board::size(guests) as u64;
+    let largest_ram = machines
+        .keys()
+        .map(|it| it.machine.memory())
+        .max()
+        .unwrap_or(0);
+    let (in_mib, plain) = ((MIB, " MiB"), (1, ""));
+    require(needed + reserve, &room, in_mib, "of memory")?;
+    require(processes, &limits.processes, plain, "processes")?;
+    let disks = own().filter_map(|(.., host)| host.disk.as_ref());
+    let disks: Vec<_> = disks.map(|disk| disk.size.bytes()).collect();
+    let open_files = open_files + disks.len() as u64;
+    require(open_files, &limits.open_files, plain, "open files")?;
+    let largest = board.max(largest_ram);
+    require(largest, &limits.address_space, in_mib, "of address space")?;
+    let largest = disks.into_iter().fold(largest, u64::max);
+    require(largest, &limits.file_size, in_mib, "in one sparse file")?;
+    Ok(MemoryWatch { memory, reserve })
+}
+
+fn require(needed: u64, room: &Room, (scale, unit): (u64, &str), what: &str) -> Result<(), Error> {
+    if needed <= room.left {
+        return Ok(());
+    }
+    let (needed, left, limit) = (needed.div_ceil(scale), room.left / scale, &room.limit);
+    Err(Error::Machine(format!(
+        "this scenario needs at least {needed}{unit} {what}, and {limit} allows {left}{unit}"
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_names_the_need_and_the_limit() {
+        let (left, limit) = (64 * MIB, "memory.max".to_owned());
+        let ask = |needed| {
+            require(
+                needed,
+                &Room {
+                    left,
+                    limit: limit.clone(),
+                },
+                (MIB, " MiB"),
+                "of memory",
+            )
+        };
+        assert!(ask(left).is_ok());
+        assert_eq!(
+            ask(left + 1).unwrap_err().to_string(),
+            "this scenario needs at least 65 MiB of memory, and memory.max allows 64 MiB"
+        );
+    }
+
+    #[test]
+    fn a_shortage_is_noticed() {
+        let watch = |reserve| MemoryWatch {
+            memory: Memory::find(),
+            reserve,
+        };
+        assert_eq!(watch(0).shortage(), None);
+        assert!(
+            watch(u64::MAX)
+                .shortage()
+                .unwrap()
+                .contains("lack of memory")
+        );
+    }
+}

@@ -1,0 +1,17 @@
+//! One run over several processes, each with some of its hosts, routers and switches.
+//! `docs/ranks.md` gives the reasons.
+
+mod costs;
+mod excerpt;
+mod freight;
+mod join;
+mod likeness;
+mod peers;
+mod placement;
+mod reach;
+mod rejoin;
+mod rounds;
+
+pub use likeness::check_likeness;
+pub use peers::Peers;
+pub use placement::{Wishes, place};

@@ -1,0 +1,78 @@
+//! How a caller sets a run up.
+
+mod schedule;
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::available_parallelism;
+
+use netlapse_content::Cluster;
+use netlapse_outcome::{Ending, Pace};
+
+use crate::share::Share;
+use crate::team::Ranks;
+
+pub use schedule::Schedule;
+
+/// Is called once, at time zero or where a resumed run goes on, while no guest runs. It may rename
+/// the output folder or what that holds, and the recording, and says where they now are.
+#[derive(Clone)]
+pub struct OnStart(pub Arc<dyn Fn() -> Result<Places, Ending> + Send + Sync>);
+
+impl fmt::Debug for OnStart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("OnStart")
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Places {
+    /// Without symbolic links.
+    pub out: PathBuf,
+    /// `None` if it has not moved.
+    pub replay: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// The guest kernel's `vmlinux`.
+    pub kernel: PathBuf,
+    /// Names the kernel's build. Burst logs record it, and replay only on the same one.
+    pub kernel_identity: String,
+    /// An existing folder for the output.
+    pub out: PathBuf,
+    /// Further folders that guests do not see, without symbolic links.
+    pub hidden: Vec<PathBuf>,
+    pub on_start: Option<OnStart>,
+    /// `None` follows the load as the run goes.
+    pub workers: Option<NonZeroUsize>,
+    /// Holds virtual time to the real clock. A driven run ignores it.
+    pub pace: Option<Pace>,
+    /// Captures every link, not only those the scenario marks.
+    pub pcap: bool,
+    /// The output folder of a measured run whose bursts to replay.
+    pub replay: Option<PathBuf>,
+    pub checkpoints: Schedule,
+    /// From [`Options::join`].
+    pub ranks: Option<Ranks>,
+    /// For tests: a seed for cutting windows short at random, which must change no result.
+    pub split_windows: Option<u64>,
+}
+
+impl Options {
+    /// How many threads hash, pack and unpack pages. The calling thread must not be pinned.
+    pub(crate) fn threads(&self) -> NonZeroUsize {
+        let cpus = available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        self.workers.map_or(cpus, |workers| workers.min(cpus))
+    }
+
+    /// The nodes that this process simulates.
+    pub(crate) fn share(&self) -> Share {
+        match &self.ranks {
+            Some(Ranks { team, owners, .. }) => Share::part(owners, team.rank(), team.size()),
+            None => Share::default(),
+        }
+    }
+}

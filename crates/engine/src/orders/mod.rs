@@ -1,0 +1,180 @@
+//! Puts a scenario into the agent's terms.
+
+mod cards;
+mod qdisc;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use netlapse_agent::{self as agent, Order};
+use netlapse_net::{Plan, Route};
+use netlapse_scenario::{Command, Content, Cpu, Disk, File, Host, Node, NodeId, Ready, Scenario};
+use netlapse_units::derive_seed;
+
+use crate::epoch::{EPOCH, channel_time};
+use crate::jobs::{SIGTERM, Work};
+use cards::{address, on_circuit, on_radio};
+
+pub use cards::interface;
+
+pub fn prepare(scenario: &Scenario, plan: &Plan, root: &agent::Root) -> Order {
+    let mut hosts = String::new();
+    for (id, node) in scenario.nodes.iter().enumerate() {
+        for address in plan.addresses_of_name(id) {
+            writeln!(hosts, "{address} {}", node.name).expect("a string takes anything");
+        }
+    }
+    let groups = scenario.groups.iter().map(|group| {
+        let names = group
+            .members
+            .iter()
+            .map(|&id| scenario.nodes[id].name.clone());
+        (group.name.clone(), names.collect())
+    });
+    Order::Prepare(agent::Common {
+        root: root.clone(),
+        folder: without_links(&scenario.folder),
+        hosts,
+        groups: groups.collect(),
+    })
+}
+
+pub fn host_seed(scenario: &Scenario, node: &Node) -> [u8; 32] {
+    derive_seed(scenario.seed, &format!("host/{}", node.name))
+}
+
+pub fn configure(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> Order {
+    let node = &scenario.nodes[id];
+    let identity = agent::Identity {
+        seed: host_seed(scenario, node),
+        epoch: EPOCH,
+        calendar: scenario.date,
+        spin_limit: host.spin_limit.as_nanos(),
+        speed: match host.cpu {
+            Cpu::Ideal => 0,
+            Cpu::Measured { speed_millionths } => speed_millionths,
+        },
+        until: channel_time(scenario.until),
+    };
+    let loopback = node.loopback.iter().map(|address| agent::Address {
+        ip: address.ip,
+        prefix_len: address.prefix_len,
+    });
+    let interfaces = plan.interfaces(id).iter();
+    let radios = plan.radios(id).iter().map(|it| on_radio(scenario, it));
+    let circuits = (plan.circuits(id).iter()).map(|it| on_circuit(&scenario.atm, it));
+    let by_circuit = plan.routes_by_circuit(scenario, id);
+    let by_radio = plan
+        .unwired(id)
+        .iter()
+        .flat_map(|it| &it.routes)
+        .chain(&by_circuit);
+    Order::Configure(Box::new(agent::Host {
+        name: node.name.clone(),
+        identity,
+        env: pairs(&host.env),
+        interfaces: interfaces
+            .map(|it| interface(it, &plan.card(scenario, it)))
+            .chain(radios)
+            .chain(circuits)
+            .collect(),
+        loopback: loopback.collect(),
+        routes: plan.routes(id).iter().chain(by_radio).map(route).collect(),
+        forwarding: plan.forwards(id),
+        sysctl: host.sysctl.clone(),
+        files: host.files.iter().map(file).collect(),
+        out_limit: scenario.output_limit.bytes(),
+        disk: host.disk.as_ref().map(disk),
+        past: None,
+    }))
+}
+
+pub fn start(host: &Host, number: usize) -> Order {
+    let stdout = u16::try_from(2 * number).expect("there are at most MOST_JOBS");
+    let plain = |cmd| agent::Process {
+        id: job_id(number),
+        command: command(cmd),
+        env: Vec::new(),
+        cwd: None,
+        user: None,
+        stdout,
+        stderr: stdout + 1,
+        probe: None,
+        stoppable: false,
+    };
+    Order::Start(Box::new(match Work::of(host, number) {
+        Work::Setup(_, cmd) => plain(cmd),
+        Work::Process(process) => agent::Process {
+            env: pairs(&process.env),
+            cwd: process.cwd.clone(),
+            user: process.user.clone(),
+            probe: process.ready.as_ref().and_then(probe),
+            stoppable: process.daemon || process.stop_at.is_some(),
+            ..plain(&process.cmd)
+        },
+    }))
+}
+
+pub fn stop(number: usize) -> Order {
+    let (id, signal) = (job_id(number), SIGTERM);
+    Order::Signal { id, signal }
+}
+
+fn job_id(number: usize) -> agent::ProcessId {
+    number.try_into().expect("there are at most MOST_JOBS")
+}
+
+fn probe(ready: &Ready) -> Option<agent::Probe> {
+    match ready {
+        Ready::Port(port) => Some(agent::Probe::Port(*port)),
+        Ready::Cmd(cmd) => Some(agent::Probe::Command(command(cmd))),
+        // The engine sees the output itself.
+        Ready::Output(_) => None,
+    }
+}
+
+fn command(command: &Command) -> agent::Command {
+    match command {
+        Command::Shell(script) => agent::Command::Shell(script.clone()),
+        Command::Argv(argv) => agent::Command::Argv(argv.clone()),
+    }
+}
+
+pub fn route(route: &Route) -> agent::Route {
+    agent::Route {
+        to: address(&route.to),
+        via: route.via,
+        interface: Some(route.port),
+    }
+}
+
+fn disk(disk: &Disk) -> agent::Disk {
+    agent::Disk {
+        size: disk.size.bytes(),
+        mount: disk.mount.clone(),
+        latency: disk.latency.as_nanos(),
+        rate: disk.rate.bits_per_second(),
+    }
+}
+
+fn file(file: &File) -> agent::File {
+    agent::File {
+        path: file.path.clone(),
+        content: match &file.content {
+            Content::From(path) => agent::Content::From(without_links(path)),
+            Content::Text(text) => agent::Content::Text(text.clone()),
+        },
+        owner: file.owner.clone(),
+        mode: file.mode,
+    }
+}
+
+/// A path that has gone is left for the agent to report.
+fn without_links(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+fn pairs(map: &BTreeMap<String, String>) -> Vec<(String, String)> {
+    map.clone().into_iter().collect()
+}

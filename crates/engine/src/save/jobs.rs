@@ -1,0 +1,193 @@
+//! The supervisor as it is stored: what has changed since the scenario set it up.
+
+use std::collections::BTreeMap;
+
+use netlapse_agent::Status;
+use netlapse_scenario::{Expect, NodeId, Scenario};
+use netlapse_units::Time;
+use serde::{Deserialize, Serialize};
+
+use super::mirror::mirror;
+use crate::supervisor::{Exit, Fate, Job, Step, Supervisor};
+
+/// Jobs are numbered through all hosts, in the scenario's order.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SavedSupervisor {
+    jobs: Vec<SavedJob>,
+    agenda: Vec<(Time, SavedStep)>,
+    undecided: usize,
+    unfinished: usize,
+    last_finish: Time,
+    stop: Option<Time>,
+    halt: Option<Time>,
+    boots_ahead: BTreeMap<NodeId, usize>,
+    failed_earlier: BTreeMap<usize, SavedJob>,
+}
+
+impl SavedSupervisor {
+    pub fn of(live: &Supervisor) -> Self {
+        let Supervisor {
+            ref jobs,
+            ref agenda,
+            undecided,
+            unfinished,
+            last_finish,
+            stop,
+            halt,
+            ref boots_ahead,
+            ref failed_earlier,
+            first_jobs: _,
+            has_tasks: _,
+            until: _,
+            held: _,
+        } = *live;
+        let failed = failed_earlier.iter();
+        Self {
+            jobs: jobs.iter().map(SavedJob::of).collect(),
+            agenda: agenda.iter().map(|&(at, it)| (at, it.into())).collect(),
+            undecided,
+            unfinished,
+            last_finish,
+            stop,
+            halt,
+            boots_ahead: boots_ahead.clone(),
+            failed_earlier: failed.map(|(&id, job)| (id, SavedJob::of(job))).collect(),
+        }
+    }
+
+    /// `None` if the scenario has other jobs.
+    pub fn restore(self, scenario: &Scenario) -> Option<Supervisor> {
+        let new = Supervisor::new(scenario);
+        if new.jobs.len() != self.jobs.len() {
+            return None;
+        }
+        let (jobs, agenda) = (
+            self.jobs.into_iter().zip(&new.jobs),
+            self.agenda.into_iter(),
+        );
+        let failed = self.failed_earlier.into_iter();
+        let failed = failed.map(|(id, job)| Some((id, job.restore(new.jobs.get(id)?))));
+        Some(Supervisor {
+            failed_earlier: failed.collect::<Option<_>>()?,
+            jobs: jobs.map(|(job, new)| job.restore(new)).collect(),
+            agenda: agenda.map(|(at, step)| (at, step.into())).collect(),
+            undecided: self.undecided,
+            unfinished: self.unfinished,
+            last_finish: self.last_finish,
+            stop: self.stop,
+            halt: self.halt,
+            boots_ahead: self.boots_ahead,
+            ..new
+        })
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct SavedJob {
+    at: Time,
+    stop_at: Option<Time>,
+    expect: SavedExpect,
+    dependants: Vec<usize>,
+    waits: usize,
+    ordered: bool,
+    stopped: bool,
+    started: Option<(Time, u32)>,
+    ready: Option<Time>,
+    fate: Option<(Time, SavedFate)>,
+}
+
+impl SavedJob {
+    fn of(live: &Job) -> Self {
+        let Job {
+            at,
+            stop_at,
+            expect,
+            dependants,
+            waits,
+            ordered,
+            stopped,
+            started,
+            ready,
+            fate,
+            host: _,
+            number: _,
+            role: _,
+            probed: _,
+        } = live.clone();
+        Self {
+            at,
+            stop_at,
+            expect: expect.into(),
+            dependants,
+            waits,
+            ordered,
+            stopped,
+            started,
+            ready,
+            fate: fate.map(|(time, fate)| (time, fate.into())),
+        }
+    }
+
+    fn restore(self, new: &Job) -> Job {
+        Job {
+            at: self.at,
+            stop_at: self.stop_at,
+            expect: self.expect.into(),
+            dependants: self.dependants,
+            waits: self.waits,
+            ordered: self.ordered,
+            stopped: self.stopped,
+            started: self.started,
+            ready: self.ready,
+            fate: self.fate.map(|(time, fate)| (time, fate.into())),
+            ..*new
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum SavedStep {
+    Settle(usize),
+    Start(usize),
+    Stop(usize),
+}
+
+mirror!(enum Step = SavedStep { Settle(job), Start(job), Stop(job) });
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum SavedExpect {
+    Exit(u8),
+    Signal(u8),
+    Any,
+}
+
+mirror!(enum Expect = SavedExpect { Exit(code), Signal(number), Any });
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum SavedFate {
+    Ended(SavedExit),
+    NotStarted(String),
+    Abandoned { cause: usize },
+    Overtaken,
+    Crashed { returns: bool },
+}
+
+mirror!(enum Fate = SavedFate {
+    Ended(exit), NotStarted(why), Abandoned { cause }, Overtaken, Crashed { returns },
+});
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct SavedExit {
+    status: SavedStatus,
+    out_of_memory: bool,
+}
+
+mirror!(struct Exit = SavedExit { status, out_of_memory });
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum SavedStatus {
+    Exit(u8),
+    Signal(u8),
+}
+
+mirror!(enum Status = SavedStatus { Exit(code), Signal(number) });

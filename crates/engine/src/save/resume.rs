@@ -1,0 +1,187 @@
+//! Goes on from a checkpoint.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use netlapse_content::{FOLDER, Memory, Store};
+use netlapse_guest::{Programs, cpu};
+use netlapse_net::Plan;
+use netlapse_scenario::Scenario;
+use netlapse_units::Time;
+
+use super::blobs::{self, AGENT, KERNEL, SCENARIO, STATE};
+use super::encoding::{decode_scenario, decode_state};
+use super::files::SavedEntry;
+use super::run::Settings;
+use crate::error::Error;
+use crate::kinds::is_measured;
+use crate::options::Options;
+use crate::share::Share;
+use crate::sim::Snapshot;
+use crate::sink::bursts;
+
+/// The folder in a resumed run's output that holds its kernel and its recording while it lasts.
+pub const UNPACKED: &str = ".unpacked";
+
+/// A checkpoint that is whole, and can go on on this machine.
+#[derive(Debug)]
+pub struct Resumption {
+    pub scenario: Scenario,
+    pub(crate) plan: Plan,
+    /// The output folder that holds it, without symbolic links.
+    pub folder: PathBuf,
+    pub time: Time,
+    pub(crate) store: Store,
+    settings: Settings,
+    pub(super) snapshot: Snapshot,
+    pub(crate) output: Vec<SavedEntry>,
+    pub(crate) reseeded: bool,
+    /// Whether it will part from the run that took the checkpoint.
+    pub(crate) branched: bool,
+}
+
+impl Resumption {
+    /// Opens the checkpoint at `at`, or else the latest, in a run's output folder. It acts as if
+    /// the CPU had none of the features in `lacking`.
+    pub fn open(given: &Path, at: Option<Time>, lacking: &[String]) -> Result<Self, Error> {
+        Self::read(given, at, lacking, true)
+    }
+
+    /// A store that `is_whole` is checked to its last page.
+    pub(crate) fn read(
+        given: &Path,
+        at: Option<Time>,
+        lacking: &[String],
+        is_whole: bool,
+    ) -> Result<Self, Error> {
+        let refusal = |why| format!("cannot resume {}: {why}", given.display());
+        let (usage, machine) = (
+            |why| Error::Usage(refusal(why)),
+            |why| Error::Machine(refusal(why)),
+        );
+        let folder = given.canonicalize().ok().filter(|it| it.is_dir());
+        let mut folder = folder.ok_or_else(|| usage("there is no such folder".to_owned()))?;
+        let mut store = given.join(FOLDER);
+        if folder.ends_with(FOLDER) && !store.exists() {
+            store = given.to_owned();
+            folder.pop();
+        }
+        let (store, threads) = (Store::open(&store, at)?, Options::default().threads());
+        // Now, before an earlier output folder is replaced for nothing.
+        if is_whole {
+            store.verify(threads)?;
+        }
+
+        let checkpoint = store.last()?;
+        let blobs = [checkpoint.blob(STATE)?, checkpoint.blob(SCENARIO)?];
+        let blobs = checkpoint.read(&blobs, threads)?;
+        let unreadable = |why| usage(format!("its state {why}"));
+        let state = decode_state(&blobs[0]).map_err(unreadable)?;
+        let scenario = decode_scenario(&blobs[1]).map_err(unreadable)?;
+        let plan = Plan::new(&scenario).map_err(|error| usage(error.message))?;
+        state.needs.check_release(&scenario, &plan).map_err(usage)?;
+        // The cache may have been cleared since.
+        crate::roots::unpack(&scenario, &|| false)?;
+        let mut features = cpu::features();
+        features.retain(|name| !lacking.iter().any(|it| it == name));
+        let checked = state.needs.check_machine(&scenario, &features);
+        checked.map_err(machine)?;
+        let snapshot = state.sim.restore(&scenario, checkpoint.time());
+        let snapshot =
+            snapshot.ok_or_else(|| unreadable("does not fit its scenario".to_owned()))?;
+        Ok(Self {
+            time: checkpoint.time(),
+            reseeded: false,
+            branched: false,
+            scenario,
+            plan,
+            folder,
+            store,
+            settings: state.settings,
+            snapshot,
+            output: state.output,
+        })
+    }
+
+    /// The [`Options::kernel_identity`] of the run that took the checkpoint.
+    pub fn kernel_identity(&self) -> &str {
+        &self.settings.kernel_identity
+    }
+
+    /// Makes this a branch, in which the network and the guests' kernels draw from `seed`.
+    pub fn reseed(&mut self, seed: u64) {
+        self.scenario.seed = seed;
+        (self.reseeded, self.branched) = (true, true);
+    }
+
+    /// Makes this a branch, with the events in a file added to the scenario's own.
+    pub fn add_events(&mut self, file: &Path) -> Result<(), netlapse_scenario::Error> {
+        self.scenario = netlapse_scenario::load_events(file, &self.scenario, self.time)?;
+        self.branched = true;
+        Ok(())
+    }
+
+    /// The options with the kernel, captures and replay of the run that took the checkpoint.
+    pub(crate) fn inherit(&self, options: &Options) -> Options {
+        let settings = &self.settings;
+        let kernel = Some(settings.kernel_path.path()).filter(|it| File::open(it).is_ok());
+        Options {
+            kernel: kernel.unwrap_or(&self.folder).to_owned(),
+            kernel_identity: settings.kernel_identity.clone(),
+            pcap: settings.pcap,
+            // A branch would part from the recording, so it measures again.
+            replay: (settings.replaying && !self.branched).then(|| UNPACKED.into()),
+            ..options.clone()
+        }
+    }
+
+    /// How much memory the hosts' pages take.
+    pub(crate) fn memory(&self, share: &Share) -> Result<u64, Error> {
+        let checkpoint = self.store.last()?;
+        let filled = |host| -> u64 {
+            let memory = checkpoint.memory(host);
+            memory.extents().iter().map(|it| it.end - it.start).sum()
+        };
+        let own = share.of(0..checkpoint.hosts().len()).into_iter();
+        Ok(own.map(|id| filled(&checkpoint.hosts()[id])).sum())
+    }
+
+    /// The output folders that guests must not see, besides the new one.
+    pub(crate) fn hidden(&self) -> Vec<PathBuf> {
+        let earlier = self.settings.hidden.iter().map(|it| it.path());
+        let earlier = earlier.filter(|it| *it != self.folder && it.exists());
+        let all = [self.folder.as_path()].into_iter().chain(earlier);
+        all.map(Path::to_owned).collect()
+    }
+
+    /// Unpacks the kernel, the agent and any recording into `out`.
+    pub(crate) fn programs(&self, options: &Options, out: &Path) -> Result<Programs, Error> {
+        let (checkpoint, threads) = (self.store.last()?, options.threads());
+        let (unpacked, share) = (out.join(UNPACKED), options.share());
+        let unpack = |name: &str, path: &Path| -> Result<(), Error> {
+            let file = create(path).map_err(|cause| {
+                netlapse_content::Error::io(format!("write {}", path.display()), cause)
+            })?;
+            Ok(checkpoint.restore_into(&[(checkpoint.blob(name)?, &file)], threads)?)
+        };
+        for (id, node, host) in self.scenario.hosts() {
+            if options.replay.is_some() && share.holds(id) && is_measured(host) {
+                let log = bursts::log_path(&unpacked, &node.name);
+                unpack(&blobs::recording(&node.name), &log)?;
+            }
+        }
+        // A file, since not every machine lets a memfd be executed.
+        let kernel = unpacked.join("vmlinux");
+        unpack(KERNEL, &kernel)?;
+        let agent = checkpoint.read_blob(AGENT, threads)?;
+        Ok(Programs::load(&kernel, &agent)?)
+    }
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut options = File::options();
+    options.write(true).create_new(true).mode(0o700).open(path)
+}

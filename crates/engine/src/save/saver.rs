@@ -1,0 +1,216 @@
+//! Takes checkpoints.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+use std::panic::resume_unwind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+
+use netlapse_content::{self as content, Bytes, FOLDER, Saved, SparseFile, Writer};
+use netlapse_guest::cpu;
+use netlapse_outcome::{CheckpointTaken, Ending};
+use netlapse_units::Time;
+
+use super::encoding::{encode_scenario, encode_state};
+use super::needs::{Needs, UsedFile};
+use super::path::RawPath;
+use super::run::{SavedRun, SavedSim, Settings};
+use super::{blobs, files};
+use crate::crew::no_thread;
+use crate::jobs::command_name;
+use crate::kinds::is_measured;
+use crate::options::Options;
+use crate::sim::{Sim, Snapshot, Survey, Used};
+use crate::sink::layout::{files_folder, host_folder, stream_name};
+use crate::sink::{Home, HostFolders};
+
+/// Where a run's checkpoints go.
+pub trait Archive: Send {
+    /// Brings the output folder up to date. Returns the whole run, and all files that it uses, if this
+    /// process is the one to store those.
+    fn gather(&mut self, sim: &mut Sim<'_>, used: Used)
+    -> Result<Option<(Snapshot, Used)>, Ending>;
+
+    fn write(
+        &mut self,
+        store: &Path,
+        images: &content::Snapshot<'_>,
+        threads: NonZeroUsize,
+    ) -> Result<Saved, Ending>;
+}
+
+/// That of a run in one process.
+#[derive(Default)]
+pub struct Local(Option<Writer>);
+
+impl Archive for Local {
+    fn gather(
+        &mut self,
+        sim: &mut Sim<'_>,
+        used: Used,
+    ) -> Result<Option<(Snapshot, Used)>, Ending> {
+        sim.report(false)?;
+        sim.sink.flush()?;
+        Ok(Some((sim.snapshot(), used)))
+    }
+
+    fn write(
+        &mut self,
+        store: &Path,
+        images: &content::Snapshot<'_>,
+        threads: NonZeroUsize,
+    ) -> Result<Saved, Ending> {
+        let writer = match &mut self.0 {
+            Some(writer) => writer,
+            none => none.insert(Writer::create(store)?),
+        };
+        Ok(writer.save(images, threads)?)
+    }
+}
+
+/// Lasts from one checkpoint of a run to the next.
+pub struct Saver<'a> {
+    /// When the next is due. No horizon may pass it.
+    pub due: Time,
+    pub taken: Vec<CheckpointTaken>,
+    options: &'a Options,
+    home: Arc<Home>,
+    /// The output folders that guests do not see.
+    hidden: Vec<PathBuf>,
+    threads: NonZeroUsize,
+    cpus: Vec<usize>,
+}
+
+impl<'a> Saver<'a> {
+    /// The calling thread must not be pinned.
+    pub fn new(options: &'a Options, home: Arc<Home>, hidden: Vec<PathBuf>, start: Time) -> Self {
+        Self {
+            due: options.checkpoints.first(start),
+            taken: Vec::new(),
+            options,
+            home,
+            hidden,
+            threads: options.threads(),
+            cpus: cpu::allowed(),
+        }
+    }
+
+    /// Everything before the simulation's time must have been done, and nothing else.
+    #[inline]
+    pub fn save_if_due(&mut self, sim: &mut Sim<'_>, to: &mut dyn Archive) -> Result<(), Ending> {
+        if sim.now < self.due {
+            return Ok(());
+        }
+        assert!(sim.now == self.due, "a checkpoint was passed over");
+        let began = cpu::clock();
+        let saved = self.save(sim, to)?;
+        self.taken.push(CheckpointTaken {
+            time: sim.now,
+            pages: saved.pages,
+            new_pages: saved.new_pages,
+            bytes: saved.bytes,
+            wall: sim.fleet.crew.end_pause() - began,
+        });
+        self.due = self.options.checkpoints.after(sim.now);
+        Ok(())
+    }
+
+    fn save(&self, sim: &mut Sim<'_>, archive: &mut dyn Archive) -> Result<Saved, Ending> {
+        let Survey { free, used } = sim.survey()?;
+        let whole = archive.gather(sim, used)?;
+        let (fleet, on) = (&sim.fleet, sim.hosts_on().into_iter());
+        let rams: BTreeMap<_, _> = on.map(|host| (host, fleet.ram(host))).collect();
+        let mut images = content::Snapshot::new(sim.now);
+        let hosts = sim.scenario.hosts().zip(free);
+        for ((id, node, host), free) in hosts.filter(|((id, ..), _)| sim.share.holds(*id)) {
+            match rams.get(&id) {
+                Some(ram) => images.host(&node.name, SparseFile::new(ram, free)?),
+                None => images.host(&node.name, Bytes::new(Vec::new())),
+            }
+            if let Some(disk) = fleet.disks.get(&id) {
+                images.blob(blobs::disk(&node.name), SparseFile::new(disk.file(), [])?);
+            }
+            if let Some(log) = (self.home.recording(&node.name)).filter(|_| is_measured(host)) {
+                images.blob(blobs::recording(&node.name), SparseFile::at(log)?);
+            }
+        }
+        if let Some((snapshot, used)) = whole {
+            add_constants(sim, &mut images)?;
+            let run = self.describe(sim, snapshot, used, &mut images)?;
+            let state = encode_state(&run).map_err(Ending::Failed)?;
+            images.blob(blobs::STATE, Bytes::new(state));
+        }
+        let store = self.home.path().join(FOLDER);
+        unpinned(&self.cpus, || archive.write(&store, &images, self.threads))
+    }
+
+    /// Also adds the output so far to the `images`.
+    fn describe(
+        &self,
+        sim: &Sim<'_>,
+        snapshot: Snapshot,
+        used: Used,
+        images: &mut content::Snapshot<'_>,
+    ) -> Result<SavedRun, Ending> {
+        let (top, options) = (Path::new(""), self.options);
+        let hosts = || sim.scenario.hosts().map(|(_, node, _)| &node.name);
+        let mut written = BTreeSet::from_iter(sim.sink.files());
+        // The sink of a resumed run has not heard of earlier commands.
+        for (name, host) in hosts().zip(&snapshot.state.hosts) {
+            for command in (0..host.commands.len()).map(command_name) {
+                let streams = [false, true].map(|is_error| stream_name(&command, is_error));
+                written.extend(streams.map(|it| host_folder(top, name).join(it)));
+            }
+        }
+        let folders = hosts().map(|name| files_folder(top, name));
+        let used = used.into_iter().map(|(path, size, modified)| UsedFile {
+            path: RawPath::new(path),
+            size,
+            modified,
+        });
+        Ok(SavedRun {
+            needs: Needs::new(sim.scenario, sim.plan, used.collect()),
+            settings: Settings {
+                kernel_identity: options.kernel_identity.clone(),
+                kernel_path: RawPath::new(&options.kernel),
+                pcap: options.pcap,
+                replaying: options.replay.is_some(),
+                hidden: self.hidden.iter().map(RawPath::new).collect(),
+            },
+            sim: SavedSim::of(snapshot),
+            output: files::save(&self.home.path(), written, folders, images)?,
+        })
+    }
+}
+
+/// What stays the same through a run, and so is stored once.
+fn add_constants<'s>(sim: &'s Sim<'_>, images: &mut content::Snapshot<'s>) -> Result<(), Ending> {
+    let (programs, nodes) = (&sim.fleet.programs, &sim.scenario.nodes);
+    images.blob(blobs::KERNEL, SparseFile::new(&programs.kernel, [])?);
+    images.blob(blobs::AGENT, SparseFile::new(&programs.agent, [])?);
+    let scenario = encode_scenario(sim.amended()).map_err(Ending::Failed)?;
+    images.blob(blobs::SCENARIO, Bytes::new(scenario));
+    for group in &sim.scenario.groups {
+        if group.members.iter().any(|&id| nodes[id].host().is_some()) {
+            let members = group.members.iter().map(|&id| &nodes[id].name);
+            images.group(&group.name, members);
+        }
+    }
+    Ok(())
+}
+
+/// A writer's threads would inherit the coordinator's one CPU.
+fn unpinned<T: Send>(
+    cpus: &[usize],
+    work: impl FnOnce() -> Result<T, Ending> + Send,
+) -> Result<T, Ending> {
+    thread::scope(|scope| {
+        let working = thread::Builder::new().spawn_scoped(scope, || {
+            cpu::allow(cpus);
+            work()
+        });
+        let joined = working.map_err(no_thread)?.join();
+        joined.unwrap_or_else(|panic| resume_unwind(panic))
+    })
+}

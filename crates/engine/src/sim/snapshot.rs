@@ -1,0 +1,108 @@
+//! A simulation at one instant, between two windows, and the way back to it.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::File;
+use std::ops::Range;
+
+use netlapse_guest::{Body, Corrupt, Ram};
+use netlapse_net::Network;
+use netlapse_outcome::Ending;
+use netlapse_scenario::NodeId;
+use netlapse_units::Time;
+
+use super::fleet::Disks;
+use super::parts::Sim;
+use super::state::State;
+use crate::epoch::channel_time;
+
+/// All of a simulation but the guests' [`Memories`].
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    pub now: Time,
+    pub state: State,
+    pub network: netlapse_net::State,
+    /// By host: the records that it has been given, and has not got to.
+    pub inboxes: Vec<Vec<u8>>,
+}
+
+pub struct Memories {
+    /// One for each host that was asked for.
+    pub rams: Vec<File>,
+    pub disks: Disks,
+}
+
+/// What the guests say of themselves.
+pub struct Survey {
+    /// By host: the parts of its RAM that hold nothing.
+    pub free: Vec<Vec<Range<u64>>>,
+    pub used: Used,
+}
+
+/// The files of this machine that guests rely on, each with its size and its modification time.
+pub type Used = BTreeSet<(OsString, u64, i64)>;
+
+impl Sim<'_> {
+    /// It changes nothing in the guests.
+    pub fn survey(&mut self) -> Result<Survey, Ending> {
+        let (hosts, mut used) = (self.hosts_on(), BTreeSet::new());
+        let mut free = vec![Vec::new(); self.scenario.host_count()];
+        let (fleet, mut ledger) = self.split();
+        for &host in &hosts {
+            fleet.channels[host].open_survey();
+        }
+        fleet.take_turns(&hosts, &mut |host, record| {
+            match record.body {
+                Body::Free(spans) => free[host].extend(spans.ranges()),
+                Body::Used(it) => drop(used.insert((it.path.into(), it.size, it.modified))),
+                Body::Log(_) | Body::Fatal(_) => return ledger.enter(host, record),
+                _ => return Err(Corrupt("it ran during a survey").into()),
+            }
+            Ok(())
+        })?;
+        Ok(Survey { free, used })
+    }
+
+    /// Everything before now must have been done, and nothing else. The RAM and disks that go with
+    /// it are the fleet's, until the next window.
+    pub fn snapshot(&mut self) -> Snapshot {
+        let channels = &mut self.fleet.channels[..self.scenario.host_count()];
+        Snapshot {
+            now: self.now,
+            state: self.state.clone(),
+            network: self.network.state().clone(),
+            inboxes: channels.iter_mut().map(|it| it.unread().to_vec()).collect(),
+        }
+    }
+
+    /// Goes to a snapshot of the whole run, with new guests on what `recall` gives for the hosts that
+    /// are on then. It takes over the calling thread as the coordinator, but only after that call.
+    pub fn rewind(
+        &mut self,
+        snapshot: Snapshot,
+        recall: impl FnOnce(&Self, &[NodeId]) -> Result<Memories, Ending>,
+    ) -> Result<(), Ending> {
+        self.fleet.kill();
+        (self.now, self.state) = (snapshot.now, snapshot.state);
+        self.network = (self.share).narrow(Network::restore(self.plan, snapshot.network));
+        let hosts = self.hosts_on();
+        let Memories { rams, disks } = recall(self, &hosts)?;
+        self.fleet.disks = disks;
+        self.fleet.crew.assemble(self.hosts().len());
+        let launches = hosts.iter().zip(rams);
+        let launches = launches.map(|(&host, ram)| self.launch_of(host, Ram::Ready(ram)));
+        self.fleet.launch(launches.collect())?;
+        let all = Vec::from_iter(0..self.scenario.host_count());
+        all.iter().for_each(|&it| self.fleet.channels[it].halt());
+        for &host in &hosts {
+            let channel = &mut self.fleet.channels[host];
+            channel.restart(self.state.hosts[host].life.booted.as_nanos());
+            channel.put_back(&snapshot.inboxes[host]);
+            // Nothing is due in this turn, but it has the guest tell when its next step is.
+            channel.open(channel_time(self.now));
+        }
+        self.take_turns(&hosts)?;
+        self.reckon(&all);
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! Moves virtual time on, one conservative window after another.
+
+use std::mem::take;
+
+use netlapse_outcome::Ending;
+use netlapse_scenario::NodeId;
+use netlapse_units::{Span, Time};
+
+use super::fault::Fault;
+use super::parts::Sim;
+use crate::epoch::{channel_time, scenario_time};
+use crate::orders;
+use crate::supervisor::Action;
+
+/// Keeps the windows from passing their conductor's next stop.
+#[derive(Debug, Clone, Copy)]
+pub struct Brake {
+    pub at: Time,
+    /// The least time from a fact that is not yet known to the stop that it may cause.
+    pub lead: Span,
+}
+
+impl Brake {
+    pub fn at(at: Time) -> Self {
+        let lead = Span::MAX;
+        Self { at, lead }
+    }
+
+    pub fn no_later_than(self, time: Time) -> Self {
+        let at = self.at.min(time);
+        Self { at, ..self }
+    }
+
+    /// The earliest that the run can stop, if no fact comes before `now`.
+    fn limit(self, now: Time) -> Time {
+        self.at.min(now + self.lead)
+    }
+}
+
+impl Sim<'_> {
+    /// Skips to the next time that anything may happen. Returns false at the end of the run.
+    pub fn advance(&mut self, brake: Brake) -> bool {
+        self.note_deliveries();
+        let supervisor = &self.state.supervisor;
+        let wake = self.dues.earliest().min(supervisor.next_step());
+        let first_fact = wake.min(self.network.earliest_arrival()).max(self.now);
+        let (end, limit) = (supervisor.end(), supervisor.earliest_end(first_fact));
+        let limit = limit.min(self.next_stop(brake, first_fact));
+        self.now = self.network.advance(wake.min(limit), limit);
+        self.note_deliveries();
+        assert!(self.dues.earliest() >= self.now, "a host was passed over");
+        self.now < end
+    }
+
+    /// Runs each host that is due as far as it safely can.
+    pub fn window(&mut self, brake: Brake) -> Result<(), Ending> {
+        self.supervise()?;
+        let limit = self.state.supervisor.horizon(self.now);
+        let limit = limit.min(self.next_stop(brake, self.now));
+        let common = self.network.common_horizon().min(limit);
+        let (mut due, edge) = (take(&mut self.due), self.splitter.cut(self.now, common));
+        self.dues.before(edge, &mut due);
+        for &host in &due {
+            let horizon = self.network.horizon(host).clamp(common, limit);
+            let horizon = self.splitter.cut(self.dues.get(host), horizon);
+            self.open(host, horizon)?;
+        }
+        self.take_turns(&due)?;
+        self.reckon(&due);
+        self.due = due;
+        Ok(())
+    }
+
+    /// The hosts that ran in the last window.
+    pub fn ran(&self) -> &[NodeId] {
+        &self.due
+    }
+
+    /// Nothing is due at the end, but each host's busy time and bursts must reach it too.
+    pub fn last_window(&mut self) -> Result<(), Ending> {
+        let all = self.hosts_on();
+        for &host in &all {
+            self.fleet.channels[host].open(channel_time(self.now));
+        }
+        self.take_turns(&all)?;
+        self.flush_out(&all)
+    }
+
+    /// The first thing that a host or the network has to do.
+    pub fn next_work(&mut self) -> Time {
+        self.note_deliveries();
+        self.dues.earliest().min(self.network.next_event())
+    }
+
+    /// The next of the scenario's events. No horizon may pass it.
+    pub fn next_event(&self) -> Time {
+        let next = self.amended.events.get(self.state.events_done);
+        next.map_or(Time::MAX, |event| event.at)
+    }
+
+    /// Starts and stops the jobs that are due now.
+    pub fn supervise(&mut self) -> Result<(), Ending> {
+        while let Some(action) = self.state.supervisor.take_action(self.now) {
+            let (host, order) = match action {
+                Action::Start { host, number } => {
+                    (host, orders::start(self.settings(host), number))
+                }
+                Action::Stop { host, number } => (host, orders::stop(number)),
+            };
+            self.order(host, &order)?;
+        }
+        Ok(())
+    }
+
+    /// The earliest that the whole world may have to stand still, if no fact comes before `now`.
+    fn next_stop(&self, brake: Brake, now: Time) -> Time {
+        self.next_event().min(brake.limit(now))
+    }
+
+    fn note_deliveries(&mut self) {
+        (self.network).take_woken(|host, time| self.dues.bring_forward(host, time));
+    }
+
+    /// Readies a host's turn. It ends early if the frames before `horizon` crowd its inbox.
+    fn open(&mut self, host: NodeId, mut horizon: Time) -> Result<(), Ending> {
+        let channel = &mut self.fleet.channels[host];
+        let life = &mut self.state.hosts[host].life;
+        let (mut last, mut fits) = (None, true);
+        self.network.deliver(host, horizon, |delivery| {
+            let time = delivery.time;
+            if last.replace(time).is_some_and(|last| last < time) && channel.inbox_is_crowded() {
+                horizon = time;
+                return false;
+            }
+            fits = !life.admits(time)
+                || channel.push_frame(channel_time(time), delivery.port, delivery.frame);
+            fits
+        });
+        channel.open(channel_time(horizon));
+        if fits {
+            return Ok(());
+        }
+        let fault = Fault::new("more than 32 MiB of frames reached it at one instant");
+        Err(self.fleet.blame(host, fault.at(last)))
+    }
+
+    /// Works out afresh when these hosts are due.
+    pub fn reckon(&mut self, hosts: &[NodeId]) {
+        for &host in hosts {
+            if !self.has_guest(host) {
+                self.dues.set(host, Time::MAX);
+                continue;
+            }
+            let timer = scenario_time(self.fleet.channels[host].next_due());
+            let timer = timer.expect("a parked host has passed time zero");
+            self.dues
+                .set(host, timer.min(self.network.next_delivery(host)));
+        }
+    }
+}

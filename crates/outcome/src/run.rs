@@ -1,0 +1,203 @@
+//! How a run ended, and what happened in it. Times are the scenario's.
+
+use std::io;
+use std::time::Duration;
+
+use netlapse_atm::{Class, Counters};
+use netlapse_net::TrafficCounters;
+use netlapse_scenario::Expect;
+use netlapse_units::{Span, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{Costs, Pacing};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// Everything before this time has been run.
+    pub virtual_time: Time,
+    /// A hash of every frame, output byte and exit, each with its time, in hexadecimal.
+    pub digest: String,
+    /// Why the same seed may not give this digest again; empty if it will.
+    pub unrepeatable_because: Vec<String>,
+    /// In the scenario's order. Setup commands are not listed.
+    pub processes: Vec<ProcessOutcome>,
+    /// One entry a direction, in the scenario's order.
+    pub links: Vec<LinkOutcome>,
+    /// One for each member of each radio, as there is among `links`.
+    pub radios: Vec<RadioOutcome>,
+    /// One for each direction that sends.
+    pub circuits: Vec<CircuitOutcome>,
+    /// By name.
+    pub traffic: Vec<TrafficOutcome>,
+    pub hosts: Vec<HostOutcome>,
+    pub gateways: Vec<GatewayOutcome>,
+    /// Where `flows.csv` and `queues.csv` end, if they reached their limit.
+    pub samples_stopped: Option<Time>,
+    pub effort: Effort,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// Every process that is no daemon has ended or can never start, or a `setup` command failed.
+    Finished,
+    /// The scenario's `until` came first.
+    Until,
+    Interrupted,
+    /// The scenario asks for what cannot be done, such as an unknown sysctl, or no longer fits the
+    /// run that is being replayed.
+    Refused(String),
+    /// netlapse or the machine failed. The message names the host, if one is to blame.
+    Failed(String),
+}
+
+impl From<io::Error> for Ending {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<netlapse_content::Error> for Ending {
+    fn from(error: netlapse_content::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessOutcome {
+    pub host: String,
+    pub name: String,
+    pub daemon: bool,
+    pub expect: Expect,
+    pub started: Option<Time>,
+    /// When a daemon counted as up.
+    pub ready: Option<Time>,
+    /// With neither `exit` nor `signal`, this is when its host crashed.
+    pub ended: Option<Time>,
+    pub exit: Option<u8>,
+    pub signal: Option<u8>,
+    /// How it missed its expectation, as words that follow its name; `None` if it met it.
+    pub problem: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkOutcome {
+    pub name: String,
+    pub from: String,
+    pub to: String,
+    pub packets: u64,
+    pub bytes: u64,
+    pub dropped: u64,
+    pub marked: u64,
+    pub collisions: u64,
+}
+
+/// What one member did on a radio, beyond its [`LinkOutcome`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RadioOutcome {
+    pub name: String,
+    pub host: String,
+    pub received: u64,
+    pub retries: u64,
+    pub collisions: u64,
+    /// With `undelivered`, this makes up what was dropped.
+    pub refused: u64,
+    pub undelivered: u64,
+}
+
+/// What one sending direction of a circuit did.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CircuitOutcome {
+    pub name: String,
+    pub from: String,
+    pub to: String,
+    pub class: Class,
+    #[serde(flatten)]
+    pub counters: Counters,
+    /// In all of its switches together.
+    pub mean_queue_seconds: f64,
+}
+
+/// Its seconds come from whole nanoseconds, so they are never NaN.
+impl Eq for CircuitOutcome {}
+
+/// What has passed through one gateway. Bytes are those of frames, or of a port's payload.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GatewayOutcome {
+    pub name: String,
+    pub kind: String,
+    /// The address that it listens on, or its device.
+    pub at: String,
+    /// TCP connections, or UDP clients.
+    pub flows: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    /// Frames and datagrams that were foreign, or that the real machine would not take.
+    pub dropped: u64,
+}
+
+impl GatewayOutcome {
+    pub fn count_out(&mut self, bytes: usize, written: io::Result<usize>) {
+        match written {
+            Ok(_) => self.bytes_out += bytes as u64,
+            Err(_) => self.dropped += 1,
+        }
+    }
+}
+
+/// One stream of background traffic.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TrafficOutcome {
+    pub name: String,
+    pub from: String,
+    pub to: String,
+    pub counters: TrafficCounters,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostOutcome {
+    pub name: String,
+    /// For each core, how long it was not idle since time zero.
+    pub busy: Vec<Span>,
+    /// How many bursts were cut short at `spin_limit`.
+    pub cut_bursts: u64,
+    /// Which `setup` command failed, and how.
+    pub setup_problem: Option<String>,
+}
+
+/// What the run cost. None of it is repeatable.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Effort {
+    /// The most workers that ran guests at once.
+    pub workers: usize,
+    /// Wall time up to time zero, or until a resumed run goes on.
+    pub startup: Duration,
+    /// Wall time from time zero to the ending.
+    pub running: Duration,
+    pub pacing: Option<Pacing>,
+    pub windows: u64,
+    /// How often a guest was woken.
+    pub turns: u64,
+    pub checkpoints: Vec<CheckpointTaken>,
+    pub ranks: Option<Costs>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckpointTaken {
+    pub time: Time,
+    /// Those of memory and files that are not all zeros.
+    pub pages: u64,
+    /// How many distinct ones the store lacked.
+    pub new_pages: u64,
+    /// How much the store grew.
+    pub bytes: u64,
+    pub wall: Duration,
+}
+
+impl Outcome {
+    /// Whether every setup command succeeded and every process met its expectation.
+    pub fn expectations_met(&self) -> bool {
+        self.hosts.iter().all(|host| host.setup_problem.is_none())
+            && self.processes.iter().all(|it| it.problem.is_none())
+    }
+}
