@@ -26,7 +26,7 @@ enum nl_ending { NL_END_CLOCK = 0x10000, NL_END_SIGNAL, NL_END_CUT };
 #define nl_channel	((struct nl_channel *)NL_CHANNEL_AT)
 #define nl_regs(task)	((task)->thread.regs.regs.gp)
 
-/* entry.S */
+/* entry/entry.S */
 void nl_switch_stack(void **save, void *load);
 void nl_first_run(void);
 void nl_call_entry(void);
@@ -53,7 +53,7 @@ void *nl_emit_more(enum nl_kind kind, u32 size);
 /* survey.c */
 void nl_survey(void);
 
-/* clock.c */
+/* time/clock.c */
 struct nl_core {
 	struct nl_running running;	/* while another core runs */
 	void *sp;
@@ -92,17 +92,17 @@ static inline void nl_expect(u64 time)
 	nl_clock.quiet_until = min(nl_clock.quiet_until, time);
 }
 
-/* timer.c */
+/* time/timer.c */
 void nl_start_timer(void);
 void nl_timer_interrupt(void);
 
-/* core.c */
+/* time/core.c */
 void nl_call_interrupt(unsigned int calls);
 
 /* identity.c */
 extern struct nl_identity nl_identity;
 
-/* burst.c */
+/* time/burst.c */
 u64 nl_cpu_time(void);
 void nl_burst_resume(void);
 void nl_burst_pause(bool by_signal);
@@ -122,18 +122,18 @@ static __always_inline bool nl_end_burst(u32 ending, u64 cost)
 	return nl_end_burst_slowly(ending, cost);
 }
 
-/* spin.c */
+/* time/spin.c */
 void nl_watch_for_spins(void);
 void nl_reset_spin_watch(void);
 bool nl_is_spinning(void);
 void nl_cut_spin(void);
 
-/* trap.c */
+/* entry/trap.c */
 void nl_catch_signals(void);
 void nl_handle_signal(void);
 u64 nl_signal_cost(void);
 
-/* syscall.c */
+/* entry/syscall.c */
 void nl_handle_call(void);
 void nl_handle_clock(void);
 void nl_system_call(void);
@@ -148,12 +148,12 @@ static __always_inline void nl_enter_kernel(bool by_signal)
 		nl_burst_pause(by_signal);
 }
 
-/* signal.c */
+/* entry/signal.c */
 struct sigcontext;
 void nl_take_registers(const struct sigcontext *context);
 void nl_deliver_signal(void);
 
-/* emulate.c */
+/* entry/emulate.c */
 extern struct nl_spilled { unsigned long rcx, r11; } nl_spilled;
 
 void nl_trap_instructions(void);
@@ -163,13 +163,13 @@ void nl_handle_counter(void);
 void nl_plug_leaks(const struct inode *inode, unsigned long start, unsigned long end,
 		   u64 offset, int prot);
 
-/* callsite.c */
+/* entry/callsite.c */
 void nl_note_call_site(unsigned long after);
 void nl_forget_call_sites(unsigned long start, unsigned long end);
 unsigned long nl_resume_address(unsigned long ip);
 unsigned long nl_stub_origin(unsigned long ip);
 
-/* fpu.c */
+/* entry/fpu.c */
 void nl_fpu_setup(void);
 void nl_fpu_check(void);
 void nl_fpu_reset(struct task_struct *task);
@@ -182,22 +182,22 @@ bool nl_fpu_from_frame(const void __user *from);
 void nl_fpu_forget(struct task_struct *task);
 void nl_fpu_load(void);
 
-/* memory.c */
+/* memory/memory.c */
 void nl_memory_setup(void);
 void nl_pages_taken(struct page *page, unsigned int order);
 bool nl_is_untouched(unsigned long pfn);
 
-/* fault.c */
+/* memory/fault.c */
 #define NL_FAULT_WRITE	0x02
 #define NL_FAULT_FETCH	0x10
 #define NL_FAULT_BUS	(-100)
 int nl_fault(unsigned long address, unsigned int access, bool user);
 void nl_user_fault(unsigned long address, unsigned int access);
 
-/* ahead.c */
+/* memory/ahead.c */
 bool nl_fault_ahead(struct vm_area_struct *vma, unsigned long address, unsigned int flags);
 
-/* mapping.c */
+/* memory/mapping.c */
 long nl_map(unsigned long start, unsigned long end, int prot, int flags, int fd, u64 offset);
 bool nl_refill(unsigned long address, unsigned int access);
 void nl_map_fresh(void);
@@ -205,7 +205,7 @@ void nl_unmap(unsigned long start, unsigned long end);
 bool nl_refill_vmalloc(unsigned long address);
 void nl_sync_vmalloc(void);
 
-/* views.c */
+/* memory/views.c */
 struct vm_area_struct *nl_find_view(struct mm_struct *mm, unsigned long address);
 void nl_map_view(struct vm_area_struct *vma);
 bool nl_view_is_at_hand(struct vm_area_struct *vma, unsigned long address);
@@ -214,7 +214,7 @@ void nl_check_views(struct mm_struct *mm, unsigned long start, unsigned long end
 unsigned int nl_keep_views(struct mm_struct *mm);
 void nl_follow_loader(struct mm_struct *mm);
 
-/* seat.c. A range keeps some PROT_ rights, or none, or one of these. */
+/* memory/seat.c. A range keeps some PROT_ rights, or none, or one of these. */
 #define NL_KEEP_FITTING	0x10	/* all but the views that no longer fit */
 #define NL_KEEP_VIEWS	0x20	/* only the views that fit */
 void __noreturn nl_first_seat(void);

@@ -1,4 +1,4 @@
-//! The file that describes an unpacked image to the guest kernel: see `hostimage.c`.
+//! The file that describes an unpacked image to the guest kernel: see `files/hostimage.c`.
 //!
 //! After the header come records, the root's first. Numbers are little-endian.
 

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Turns busy `syscall` and `rdtsc` instructions into jumps, which cost a
+ * tenth of a signal.
+ *
+ * Only this host process's view of the file changes. The kernel still reads the
+ * file's bytes, and saved registers hold the same addresses as without the
+ * patch, so it can be lost at any time. A program that reads its own code sees it.
+ */
+#include <linux/hash.h>
+#include <linux/mman.h>
+#include <linux/unaligned.h>
+
+#include "../machine.h"
+
+/* A patch costs about as much as this many signals. */
+#define HITS_TO_PATCH	7
+#define SYSCALL_OPCODE	0x05
+#define JUMP_SIZE	5
+#define MOST_PATCHES	255
+#define SITE_BITS	8
+
+/* The code that a site jumps to. */
+struct stub {
+	u8 code[48];
+	unsigned long origin;		/* of the jump */
+	unsigned long after;		/* the instruction; 0 once the patch is gone */
+};
+
+/* Where a stub goes on with an instruction that its jump has overwritten. */
+#define RESUME_AT 32
+
+static struct {
+	u8 hits[1 << SITE_BITS];
+	struct stub *resumes[1 << SITE_BITS];	/* by the address after the instruction */
+	struct stub *patches[MOST_PATCHES];
+	unsigned int count;
+	unsigned long low, high;
+} sites __seat_state;
+
+static unsigned int slot(unsigned long after)
+{
+	return hash_64(after, SITE_BITS);
+}
+
+/* Where to go for `ip`, which may be in the middle of a jump of ours. */
+unsigned long nl_resume_address(unsigned long ip)
+{
+	struct stub *stub = sites.resumes[slot(ip)];
+
+	return stub && stub->after == ip ? (unsigned long)stub->code + RESUME_AT : ip;
+}
+
+/* Only a stub's first instruction can fault, and that is safe to do again. */
+unsigned long nl_stub_origin(unsigned long ip)
+{
+	if (ip < NL_STUBS_AT || ip >= NL_STUBS_AT + NL_STUBS_SIZE)
+		return ip;
+	return ((struct stub *)ALIGN_DOWN(ip, sizeof(struct stub)))->origin;
+}
+
+void nl_forget_call_sites(unsigned long start, unsigned long end)
+{
+	unsigned int i = 0;
+
+	if (end <= sites.low || start > sites.high)
+		return;
+	while (i < sites.count) {
+		struct stub *stub = sites.patches[i];
+
+		if (stub->origin < start || stub->origin >= end) {
+			i++;
+			continue;
+		}
+		if (sites.resumes[slot(stub->after)] == stub)
+			sites.resumes[slot(stub->after)] = NULL;
+		stub->after = 0;
+		sites.patches[i] = sites.patches[--sites.count];
+	}
+}
+
+static u8 *put_jump(u8 *at, unsigned long from, unsigned long to)
+{
+	*at = 0xe9;
+	put_unaligned_le32(to - (from + JUMP_SIZE), at + 1);
+	return at + JUMP_SIZE;
+}
+
+/* Opcodes that user code cannot run: invalid ones, and port I/O. */
+static bool always_traps(u8 opcode)
+{
+	static const u8 opcodes[] = {
+		0x06, 0x07, 0x0e, 0x16, 0x17, 0x1e, 0x1f, 0x27, 0x2f, 0x37, 0x3f, 0x60,
+		0x61, 0x6c, 0x6d, 0x6e, 0x6f, 0xce, 0xec, 0xed, 0xee, 0xef, 0xf4, 0xfa, 0xfb,
+	};
+
+	return memchr(opcodes, opcode, sizeof(opcodes));
+}
+
+/* A jump that covers the start of an instruction must have a byte there that traps. */
+static struct stub *find_stub(unsigned long origin, bool covers)
+{
+	struct stub *stub = (void *)NL_STUBS_AT, *end = (void *)NL_STUBS_AT + NL_STUBS_SIZE;
+
+	for (; stub < end; stub++) {
+		unsigned long distance = (unsigned long)stub - (origin + JUMP_SIZE);
+
+		if ((!covers || always_traps(distance >> 8)) && !stub->after)
+			return stub;
+	}
+	return NULL;
+}
+
+/* The length of a whole instruction before the `syscall` that a jump can replace. */
+static unsigned int movable_before(const u8 *call, unsigned long number)
+{
+	/* mov $number, %rax */
+	if (!memcmp(call - 7, "\x48\xc7\xc0", 3) && get_unaligned_le32(call - 4) == number)
+		return 7;
+	/* mov $number, %eax, unless a prefix makes it another register */
+	if (call[-5] == 0xb8 && get_unaligned_le32(call - 4) == number && call[-6] != 0x41)
+		return 5;
+	/* mov disp8(%rsp), %reg */
+	if ((call[-5] & 0xfb) == 0x48 && call[-4] == 0x8b && (call[-3] & 0xc7) == 0x44 &&
+	    call[-2] == 0x24)
+		return 5;
+	return 0;
+}
+
+/* The same after the instruction. */
+static unsigned int movable_after(const u8 *after)
+{
+	/* cmp $constant, %eax */
+	if (after[0] == 0x3d)
+		return 5;
+	if ((after[0] & 0xfa) != 0x48)
+		return 0;
+	/* The same with %rax, a shift of a register, or a move between two. */
+	if (after[1] == 0x3d)
+		return 6;
+	if (after[1] == 0xc1 && after[2] >= 0xc0)
+		return 4;
+	return after[1] == 0x89 && after[2] >= 0xc0 ? 3 : 0;
+}
+
+/* mov %reg, variable(%rip) */
+static u8 *put_store(u8 *at, const char *opcode, unsigned long *variable)
+{
+	memcpy(at, opcode, 3);
+	put_unaligned_le32((u8 *)variable - (at + 7), at + 3);
+	return at + 7;
+}
+
+static void write_stub(struct stub *stub, const u8 *after, unsigned int before, unsigned int behind)
+{
+	void (*entry)(void) = nl_call_entry;
+	u8 *at = stub->code;
+
+	memcpy(at, after - 2 - before, before);
+	at += before;
+	if (after[-1] != SYSCALL_OPCODE) {
+		at = put_store(at, "\x48\x89\x0d", &nl_spilled.rcx);
+		at = put_store(at, "\x4c\x89\x1d", &nl_spilled.r11);
+		entry = nl_counter_entry;
+	}
+	/* movabs $after, %rcx */
+	memcpy(at, "\x48\xb9", 2);
+	put_unaligned_le64((unsigned long)after, at + 2);
+	put_jump(at + 10, (unsigned long)at + 10, (unsigned long)entry);
+
+	at = stub->code + RESUME_AT;
+	memcpy(at, after, behind);
+	put_jump(at + behind, (unsigned long)at + behind, (unsigned long)after + behind);
+}
+
+static void patch(unsigned long after)
+{
+	unsigned long page = after & PAGE_MASK, origin;
+	unsigned int before = 0, behind = 0;
+	struct stub *stub;
+
+	/* One page holds all that is looked at, so all of it is mapped, and goes at once. */
+	if (after - page < 9 || after - page > PAGE_SIZE - 6 || sites.count == MOST_PATCHES ||
+	    NL_STUBS_AT + NL_STUBS_SIZE - page >= SZ_2G || !nl_find_view(current->mm, after))
+		return;
+	if (((u8 *)after)[-1] == SYSCALL_OPCODE)
+		before = movable_before((u8 *)after - 2, nl_regs(current)[HOST_AX]);
+	if (!before) {
+		behind = movable_after((u8 *)after);
+		if (!behind || sites.resumes[slot(after)])
+			return;
+	}
+	origin = after - 2 - before;
+	stub = find_stub(origin, behind);
+	if (!stub || nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC))
+		return;
+
+	write_stub(stub, (u8 *)after, before, behind);
+	stub->origin = origin;
+	stub->after = after;
+	put_jump((u8 *)origin, origin, (unsigned long)stub);
+	nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_EXEC);
+
+	if (behind)
+		sites.resumes[slot(after)] = stub;
+	sites.low = sites.count ? min(sites.low, origin) : origin;
+	sites.high = sites.count ? max(sites.high, origin) : origin;
+	sites.patches[sites.count++] = stub;
+}
+
+/* Called each time one of the two comes by signal. */
+void nl_note_call_site(unsigned long after)
+{
+	u8 *hits = &sites.hits[slot(after)];
+
+	/* A debugger's steps should stay in the program's own code. */
+	if (current->ptrace)
+		return;
+	/* Sites that share a slot share its count, and whichever is busy gets its turn. */
+	if (++*hits % HITS_TO_PATCH == 0)
+		patch(after);
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+/* System calls and clock reads, and the way back to user code. */
+#include <linux/mman.h>
+#include <linux/resume_user_mode.h>
+#include <linux/sched/task_stack.h>
+#include <linux/seccomp.h>
+#include <linux/timekeeping.h>
+#include <asm/syscall.h>
+
+#include "../machine.h"
+
+#define USER_FLAGS (X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF | \
+		    X86_EFLAGS_SF | X86_EFLAGS_DF | X86_EFLAGS_OF | X86_EFLAGS_ID)
+#define WATCHED (_TIF_SYSCALL_TRACE | _TIF_SECCOMP | _TIF_SINGLESTEP)
+
+/* For entry.S. */
+__visible unsigned long *nl_user_regs __seat_state;
+__visible unsigned long nl_user_ip __seat_state;
+__visible void *nl_kernel_stack __seat_state;
+
+bool nl_in_user __seat_state;
+
+static void dispatch(struct pt_regs *regs)
+{
+	unsigned long number = PT_REGS_SYSCALL_NR(regs), *args = regs->regs.gp;
+
+	if (number >= __NR_syscalls)
+		return;
+	/* It writes to the saved copy of registers that are still live. */
+	if (number == __NR_arch_prctl)
+		nl_fpu_release();
+	args[HOST_AX] = sys_call_table[number](args[HOST_DI], args[HOST_SI], args[HOST_DX],
+					       args[HOST_R10], args[HOST_R8], args[HOST_R9]);
+	/* What it replaces is in the tree while it sleeps, so another thread may have kept a view. */
+	if (number == __NR_mmap && args[HOST_R10] & MAP_FIXED && !IS_ERR_VALUE(args[HOST_AX]))
+		nl_withdraw(current->mm, args[HOST_AX], args[HOST_AX] + PAGE_ALIGN(args[HOST_SI]),
+			    NL_KEEP_FITTING);
+}
+
+/* The same to the last register, whether it came by signal or by a patched site. */
+void nl_system_call(void)
+{
+	struct pt_regs *regs = current_pt_regs();
+	unsigned long *saved = regs->regs.gp;
+	int number = saved[HOST_ORIG_AX];
+
+	saved[HOST_R11] = saved[HOST_EFLAGS];
+	saved[HOST_AX] = -ENOSYS;
+	PT_REGS_SYSCALL_NR(regs) = number;
+	if (!nl_end_burst(number & 0xffff, NL_SYSCALL_NS))
+		return;
+
+	if (likely(!(read_thread_flags() & WATCHED)))
+		dispatch(regs);
+	else if (!syscall_trace_enter(regs) && seccomp_permit_syscall())
+		dispatch(regs);
+	if (unlikely(read_thread_flags() & WATCHED))
+		syscall_trace_leave(regs);
+}
+
+__visible void nl_handle_call(void)
+{
+	nl_enter_kernel(false);
+	nl_system_call();
+	nl_leave_kernel();
+}
+
+/* The vDSO passes the clock in eax, and gets seconds in rax and nanoseconds in rdx. */
+__visible void nl_handle_clock(void)
+{
+	unsigned long *saved = nl_regs(current);
+	struct timespec64 time;
+
+	nl_enter_kernel(false);
+	PT_REGS_SYSCALL_NR(current_pt_regs()) = -1;
+	nl_end_burst(NL_END_CLOCK, NL_CLOCK_READ_NS);
+	switch ((int)saved[HOST_AX]) {
+	case CLOCK_REALTIME:
+		ktime_get_real_ts64(&time);
+		break;
+	case CLOCK_REALTIME_COARSE:
+		ktime_get_coarse_real_ts64(&time);
+		break;
+	case CLOCK_MONOTONIC_COARSE:
+		ktime_get_coarse_ts64(&time);
+		break;
+	case CLOCK_MONOTONIC_RAW:
+		ktime_get_raw_ts64(&time);
+		break;
+	default:
+		ktime_get_ts64(&time);
+	}
+	saved[HOST_AX] = time.tv_sec;
+	saved[HOST_DX] = time.tv_nsec;
+	nl_leave_kernel();
+}
+
+static void do_pending_work(struct pt_regs *regs)
+{
+	unsigned long flags;
+
+	while ((flags = read_thread_flags()) & _TIF_WORK_MASK) {
+		if (flags & _TIF_NEED_RESCHED)
+			schedule();
+		if (flags & (_TIF_SIGPENDING | _TIF_NOTIFY_SIGNAL))
+			nl_deliver_signal();
+		if (flags & _TIF_NOTIFY_RESUME)
+			resume_user_mode_work(regs);
+	}
+}
+
+void nl_leave_kernel(void)
+{
+	struct task_struct *task = current;
+	unsigned long *saved = nl_regs(task);
+
+	if (unlikely(read_thread_flags() & _TIF_WORK_MASK))
+		do_pending_work(task_pt_regs(task));
+
+	/* From here on nothing sleeps, and nothing that the guest can see changes. */
+	nl_take_seat(task->mm);
+	if (unlikely(task->thread.fresh_end))
+		nl_map_fresh();
+	nl_fpu_load();
+
+	saved[HOST_EFLAGS] = (saved[HOST_EFLAGS] & USER_FLAGS) | X86_EFLAGS_IF | X86_EFLAGS_FIXED;
+	if (unlikely(test_thread_flag(TIF_SINGLESTEP))) {
+		saved[HOST_EFLAGS] |= X86_EFLAGS_TF;
+		saved[HOST_CS] = NL_USER_CS;
+		saved[HOST_SS] = NL_USER_SS;
+	}
+	nl_user_regs = saved;
+	nl_kernel_stack = task_stack_page(task) + THREAD_SIZE;
+	/* A wild address faults at page zero, rather than in our own jump. */
+	nl_user_ip = saved[HOST_IP] < TASK_SIZE ? nl_resume_address(saved[HOST_IP]) : 0;
+	if (unlikely(nl_identity.speed))
+		nl_burst_resume();
+	nl_in_user = true;
+}

@@ -1,0 +1,5 @@
+# SPDX-License-Identifier: GPL-2.0
+# File systems that show this machine's files, an image, and the output folder.
+
+obj-y += hostfd.o hostfs.o hostroot.o hostroot-dir.o hostroot-file.o hostimage.o
+obj-y += hostout.o hostout-file.o hostout-host.o

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Host mappings, which are to the guest what a TLB is to real hardware: a cache
+ * of its page tables that can be dropped and refilled without its noticing.
+ */
+#include <linux/mman.h>
+#include <asm/tlbflush.h>
+
+#include "../machine.h"
+
+#define REFILL_SPAN	(64 * PAGE_SIZE)
+#define UNMAPPED	0
+
+static unsigned long vmalloc_epoch __host_state;
+static unsigned long own_vmalloc_epoch __seat_state;
+
+static int host_prot(pte_t pte)
+{
+	if (!nl_pte_allows(pte, 0))
+		return UNMAPPED;
+	return PROT_READ | (nl_pte_allows(pte, NL_FAULT_WRITE) ? PROT_WRITE : 0) |
+	       (pte_val(pte) & _PAGE_EXEC ? PROT_EXEC : 0);
+}
+
+void nl_pte_changed(struct mm_struct *mm, unsigned long address, pte_t old, pte_t new)
+{
+	int keep = pte_pfn(old) == pte_pfn(new) ? host_prot(old) & host_prot(new) : UNMAPPED;
+
+	if (keep != host_prot(old) && mm != &init_mm)
+		nl_withdraw(mm, address, address + PAGE_SIZE, keep);
+}
+
+void nl_unmap(unsigned long start, unsigned long end)
+{
+	nl_forget_views(&start, &end);
+	/* Cutting a hole in a mapping fails when there are too many of them. */
+	if (nl_host(munmap, start, end - start) && end - start < TASK_SIZE)
+		nl_unmap(0, TASK_SIZE);
+}
+
+long nl_map(unsigned long start, unsigned long end, int prot, int flags, int fd, u64 offset)
+{
+	long result = nl_host(mmap, start, end - start, prot, flags | MAP_FIXED, fd, offset);
+
+	if (result == -ENOMEM) {
+		nl_unmap(0, TASK_SIZE);
+		result = nl_host(mmap, start, end - start, prot, flags | MAP_FIXED, fd, offset);
+	}
+	nl_count_mapping();
+	return result;
+}
+
+static void map_frames(unsigned long start, unsigned long end, pte_t first, int flags)
+{
+	long result = nl_map(start, end, host_prot(first), MAP_SHARED | flags, NL_FD_RAM,
+			     PFN_PHYS(pte_pfn(first)));
+
+	if (result < 0)
+		nl_die("cannot map the guest's page at %#lx (error %ld)", start, -result);
+}
+
+static bool continues(struct mm_struct *mm, unsigned long address, pte_t pte, long pages)
+{
+	pte_t *entry = nl_find_pte(mm, address + pages * PAGE_SIZE);
+
+	return entry && pte_pfn(*entry) == pte_pfn(pte) + pages && host_prot(*entry) == host_prot(pte);
+}
+
+/* Maps as much around `address`, within the bounds, as one host mapping can. Gives its end. */
+static unsigned long map_run(struct mm_struct *mm, unsigned long address, pte_t pte,
+			     unsigned long low, unsigned long high, int flags)
+{
+	long before = 0, after = 1;
+
+	while (address + before * PAGE_SIZE > low && continues(mm, address, pte, before - 1))
+		before--;
+	while (address + after * PAGE_SIZE < high && continues(mm, address, pte, after))
+		after++;
+	pte_val(pte) += before * PAGE_SIZE;
+	map_frames(address + before * PAGE_SIZE, address + after * PAGE_SIZE, pte, flags);
+	return address + after * PAGE_SIZE;
+}
+
+static bool refill_frames(struct mm_struct *mm, unsigned long address, unsigned int access)
+{
+	unsigned long low = ALIGN_DOWN(address, REFILL_SPAN);
+	pte_t *entry = nl_find_pte(mm, address);
+
+	if (!entry || !nl_pte_allows(*entry, access))
+		return false;
+	map_run(mm, address & PAGE_MASK, *entry, low, low + REFILL_SPAN, 0);
+	return true;
+}
+
+/* Serves a fault that is only for lack of a host mapping. */
+bool nl_refill(unsigned long address, unsigned int access)
+{
+	struct vm_area_struct *vma;
+
+	if (!(access & NL_FAULT_WRITE)) {
+		vma = nl_find_view(current->mm, address);
+		if (vma && (!(access & NL_FAULT_FETCH) || vma->vm_flags & VM_EXEC)) {
+			nl_map_view(vma);
+			return true;
+		}
+	}
+	return refill_frames(current->mm, address, access);
+}
+
+/* Saves the signals that the pages of the last fault would bring. */
+void nl_map_fresh(void)
+{
+	struct thread_struct *thread = &current->thread;
+	unsigned long at = thread->fresh_start, end = thread->fresh_end;
+
+	thread->fresh_end = 0;
+	while (at < end) {
+		pte_t *entry = nl_find_pte(current->mm, at);
+		bool populate;
+
+		if (!entry || host_prot(*entry) == UNMAPPED)
+			break;
+		/* Frames in use cost only an entry, but a hole would cost real memory. */
+		populate = thread->fresh_wanted || !nl_is_untouched(pte_pfn(*entry));
+		at = map_run(current->mm, at, *entry, at, end, populate ? MAP_POPULATE : 0);
+	}
+}
+
+bool nl_refill_vmalloc(unsigned long address)
+{
+	return is_vmalloc_addr((void *)address) && refill_frames(&init_mm, address, 0);
+}
+
+/* The other host processes catch up when they next run. */
+void flush_tlb_kernel_range(unsigned long start, unsigned long end)
+{
+	vmalloc_epoch++;
+	nl_sync_vmalloc();
+}
+
+void nl_sync_vmalloc(void)
+{
+	if (own_vmalloc_epoch == vmalloc_epoch)
+		return;
+	own_vmalloc_epoch = vmalloc_epoch;
+	nl_host(munmap, VMALLOC_START, VMALLOC_END - VMALLOC_START);
+}
