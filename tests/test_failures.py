@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.scenarios import host, pair
+from tests.scenarios import host, pair, script
 from tests.support import require, wait_until
 
 
@@ -147,6 +147,64 @@ def test_the_output_limit_stops_a_flood(lab, target):
     assert "host web" in result.stderr and "output_limit" in result.stderr
     assert result.errors("web") == "so far\n"
     assert sum(path.stat().st_size for path in result.out.rglob("*")) < 4 << 20
+
+
+def through_a_mapping(step):
+    source = (
+        "import mmap; f = open('f', 'w+b'); f.truncate(50 << 20); m = mmap.mmap(f.fileno(), 0); "
+        f"m[::-{step}] = bytes(len(m) // {step}); m[::-{step}] = bytes(len(m) // {step})"
+    )
+    return f'python3 -Sc "{source}"'
+
+
+def within_a_mebibyte(lab, commands, status, **more):
+    hosts = {"web": host(script(f"cd /out; {commands}"))}
+    result = lab.run({"output_limit": "1MiB", "hosts": hosts, **more}, status=status)
+    assert ("`output_limit` under /out" in result.stderr) == (status == 3)
+    inodes = {it.st_ino: it.st_blocks for it in map(os.lstat, result.files("web").rglob("*"))}
+    # A file system adds blocks of its own to a scattered file.
+    assert sum(inodes.values()) * 512 <= (1 << 20) + (64 << 10)
+
+
+TOO_MUCH = {
+    "mapping": through_a_mapping(4096),
+    "scattered_mapping": through_a_mapping(65536),
+    "into_a_hole": "truncate -s 50M f; dd if=/dev/zero of=f bs=1M count=2 seek=9 conv=notrunc",
+    "fallocate": "fallocate -l 2M f",
+    "folders": "mkdir $(seq 300)",
+    "empty_files": "touch $(seq 300)",
+    "symbolic_links": "ln -s $(seq -f /%g 300) .",
+    "hard_links": "touch f; for i in $(seq 300); do ln f $i; done",
+    "deleted_but_open": "exec 3> f; rm f; head -c 600K /dev/zero >&3; head -c 600K /dev/zero > g",
+    "remounted": "mount -t hostout -o limit=99999999 none /mnt; head -c 2M /dev/zero > /mnt/f",
+}
+
+TEN_TIMES = "for i in $(seq 10); do head -c 400K /dev/zero > f; {}; done"
+LITTLE_ENOUGH = {
+    "exactly": "head -c 1M /dev/zero > f",
+    "deleted": TEN_TIMES.format("ln f g; mkdir $(seq 99); rm -r *"),
+    "truncated": TEN_TIMES.format("echo | dd of=f bs=1M seek=7; truncate -s 5 f"),
+    "replaced": TEN_TIMES.format("mv f g"),
+    "overwritten": TEN_TIMES.format("dd if=f of=g bs=1M seek=3 conv=notrunc"),
+    "sparse": through_a_mapping(1 << 20),
+}
+
+
+@pytest.mark.parametrize("commands", TOO_MUCH.values(), ids=TOO_MUCH)
+def test_the_output_limit_counts_blocks_however_they_are_made(lab, commands):
+    within_a_mebibyte(lab, commands, 3)
+
+
+@pytest.mark.parametrize("commands", LITTLE_ENOUGH.values(), ids=LITTLE_ENOUGH)
+def test_the_output_limit_counts_only_what_is_held(lab, commands):
+    within_a_mebibyte(lab, commands, 0)
+
+
+@pytest.mark.parametrize(("redirect", "status"), [(">>", 3), (">", 0)])
+def test_the_output_limit_outlasts_a_reboot(lab, redirect, status):
+    commands = f"truncate -s 50M sparse; head -c 600K /dev/zero {redirect} f; sleep 2"
+    events = [{"at": "1s", "crash": "web"}, {"at": "1500ms", "boot": "web"}]
+    within_a_mebibyte(lab, commands, status, events=events)
 
 
 def test_a_full_disk_stops_the_run(endless):

@@ -6,7 +6,7 @@
  * of type `hostroot` that shows the machine's files, with empty /proc, /sys,
  * /tmp and /run, and devtmpfs on /dev. Mounting `hostroot` with a host path as
  * the source shows that folder, even one under /tmp or /run. Mounting
- * `hostout` shows the host's output folder; writes may add `limit=BYTES` to it.
+ * `hostout` shows the host's output folder; it may hold `limit=BYTES`.
  */
 #ifndef NETLAPSE_AGENT_H
 #define NETLAPSE_AGENT_H

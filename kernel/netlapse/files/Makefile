@@ -2,4 +2,4 @@
 # File systems that show this machine's files, an image, and the output folder.
 
 obj-y += hostfd.o hostfs.o hostroot.o hostroot-dir.o hostroot-file.o hostimage.o
-obj-y += hostout.o hostout-file.o hostout-host.o
+obj-y += hostout.o hostout-file.o hostout-host.o hostout-room.o

@@ -53,17 +53,6 @@ static ssize_t hostout_read_iter(struct kiocb *iocb, struct iov_iter *to)
 	return nl_read_iter(iocb, to, read_latest);
 }
 
-u64 hostout_room = U64_MAX;
-
-static void grow(struct inode *inode, loff_t size)
-{
-	if (size <= inode->i_size)
-		return;
-	if (check_sub_overflow(hostout_room, (u64)(size - inode->i_size), &hostout_room))
-		nl_die("it wrote more than its `output_limit` under /out");
-	i_size_write(inode, size);
-}
-
 static ssize_t write_through(struct inode *inode, struct kiocb *iocb, struct iov_iter *from)
 {
 	CLASS(nl_bounce, bounce)();
@@ -74,11 +63,12 @@ static ssize_t write_through(struct inode *inode, struct kiocb *iocb, struct iov
 
 		if (!size)
 			return written ?: -EFAULT;
+		hostout_fill_blocks(inode, iocb->ki_pos, iocb->ki_pos + size);
 		hostout_host_write(inode, bounce.data, size, iocb->ki_pos);
 		copy_cached(inode, bounce.data, size, iocb->ki_pos, TO_CACHE);
 		iocb->ki_pos += size;
 		written += size;
-		grow(inode, iocb->ki_pos);
+		i_size_write(inode, max(inode->i_size, iocb->ki_pos));
 	}
 	return written;
 }
@@ -96,7 +86,7 @@ static ssize_t hostout_write_iter(struct kiocb *iocb, struct iov_iter *from)
 	return result;
 }
 
-/* Reserves nothing: running out of room ends the guest anyway. */
+/* Reserves nothing on the host: running out of room there ends the guest anyway. */
 static long hostout_fallocate(struct file *file, int mode, loff_t at, loff_t size)
 {
 	struct inode *inode = file_inode(file);
@@ -113,6 +103,8 @@ static long hostout_fallocate(struct file *file, int mode, loff_t at, loff_t siz
 			truncate_setsize(inode, end);
 		}
 	}
+	if (!error && at < inode->i_size)
+		hostout_fill_blocks(inode, at, min(end, inode->i_size));
 	inode_unlock(inode);
 	return error;
 }
@@ -137,6 +129,30 @@ static int hostout_release(struct inode *inode, struct file *file)
 	return 0;
 }
 
+static vm_fault_t hostout_page_mkwrite(struct vm_fault *fault)
+{
+	struct inode *inode = file_inode(fault->vma->vm_file);
+	loff_t at = (loff_t)fault->pgoff << PAGE_SHIFT;
+
+	if (at < inode->i_size)
+		hostout_fill_blocks(inode, at, at + 1);
+	return filemap_page_mkwrite(fault);
+}
+
+static const struct vm_operations_struct hostout_mapping_operations = {
+	.fault		= filemap_fault,
+	.map_pages	= filemap_map_pages,
+	.page_mkwrite	= hostout_page_mkwrite,
+};
+
+static int hostout_mmap_prepare(struct vm_area_desc *mapping)
+{
+	int error = generic_file_mmap_prepare(mapping);
+
+	mapping->vm_ops = &hostout_mapping_operations;
+	return error;
+}
+
 const struct file_operations hostout_file_operations = {
 	.open		= hostout_open,
 	.release	= hostout_release,
@@ -144,7 +160,7 @@ const struct file_operations hostout_file_operations = {
 	.write_iter	= hostout_write_iter,
 	.splice_read	= copy_splice_read,
 	.splice_write	= iter_file_splice_write,
-	.mmap_prepare	= generic_file_mmap_prepare,
+	.mmap_prepare	= hostout_mmap_prepare,
 	.llseek		= generic_file_llseek,
 	.fallocate	= hostout_fallocate,
 	.fsync		= hostout_fsync,

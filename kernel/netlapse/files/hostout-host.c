@@ -264,6 +264,19 @@ ssize_t hostout_host_read(struct inode *inode, void *to, size_t size, loff_t at)
 	return check(got >= 0 && got < size ? -ENOENT : got, name_of(inode));
 }
 
+/* How much of the file is not holes. */
+loff_t hostout_host_data(const struct inode *inode)
+{
+	int fd = file_fd(inode);
+	loff_t total = 0, start, end = 0;
+
+	while ((start = nl_host_file_call(lseek, fd, end, SEEK_DATA)) >= 0) {
+		end = check(nl_host_file_call(lseek, fd, start, SEEK_HOLE), name_of(inode));
+		total += end - start;
+	}
+	return total;
+}
+
 void hostout_host_evict(const struct inode *inode)
 {
 	nl_fd_forget(key_of(inode));

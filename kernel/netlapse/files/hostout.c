@@ -29,6 +29,7 @@ static int hostout_setattr(struct mnt_idmap *idmap, struct dentry *dentry, struc
 	if (error)
 		return error;
 	if (change->ia_valid & ATTR_SIZE && change->ia_size != inode->i_size) {
+		hostout_resize_blocks(inode, change->ia_size);
 		hostout_host_truncate(inode, change->ia_size);
 		truncate_setsize(inode, change->ia_size);
 		inode_set_mtime_to_ts(inode, inode_set_ctime_current(inode));
@@ -64,6 +65,7 @@ static struct inode *make_inode(struct super_block *sb, const struct inode *dir,
 	inode->i_ino = ++last_ino;
 	inode_init_owner(&nop_mnt_idmap, inode, dir, mode);
 	simple_inode_init_ts(inode);
+	hostout_take_room(dir && !special_file(mode));
 
 	if (S_ISREG(mode)) {
 		inode->i_op = &hostout_file_inode_operations;
@@ -150,12 +152,21 @@ static int hostout_tmpfile(struct mnt_idmap *idmap, struct inode *dir, struct fi
 
 static int hostout_link(struct dentry *old, struct inode *dir, struct dentry *dentry)
 {
+	hostout_take_room(!!d_inode(old)->i_nlink);
 	hostout_host_link(d_inode(old), dentry);
 	return simple_link(old, dir, dentry);
 }
 
+/* The room of a file's last name goes with the file. */
+static void free_name(const struct dentry *dentry)
+{
+	if (d_really_is_positive(dentry) && !d_is_dir(dentry) && d_inode(dentry)->i_nlink > 1)
+		hostout_take_room(-1);
+}
+
 static int hostout_unlink(struct inode *dir, struct dentry *dentry)
 {
+	free_name(dentry);
 	hostout_host_remove(dentry);
 	return simple_unlink(dir, dentry);
 }
@@ -176,6 +187,7 @@ static int hostout_rename(struct mnt_idmap *idmap, struct inode *old_dir, struct
 		return -EINVAL;
 	if (!simple_empty(new))
 		return -ENOTEMPTY;
+	free_name(new);
 	hostout_host_rename(old, new);
 	return simple_rename(idmap, old_dir, old, new_dir, new, flags);
 }
@@ -207,6 +219,9 @@ static void hostout_evict_inode(struct inode *inode)
 	truncate_inode_pages_final(inode->i_mapping);
 	clear_inode(inode);
 	hostout_host_evict(inode);
+	if (S_ISREG(inode->i_mode))
+		hostout_resize_blocks(inode, 0);
+	hostout_take_room(-!special_file(inode->i_mode));
 }
 
 static const struct super_operations hostout_super_operations = {
@@ -251,9 +266,16 @@ static int hostout_get_tree(struct fs_context *fc)
 
 static int hostout_parse_param(struct fs_context *fc, struct fs_parameter *param)
 {
+	u64 limit;
+	int error;
+
 	if (strcmp(param->key, "limit") || param->type != fs_value_is_string)
 		return -ENOPARAM;
-	return kstrtoull(param->string, 10, &hostout_room);
+	error = kstrtoull(param->string, 10, &limit);
+	/* A later mount shows the same files, and cannot make more room. */
+	if (!error && !hostout_super)
+		hostout_set_limit(limit);
+	return error;
 }
 
 static const struct fs_context_operations hostout_context_operations = {

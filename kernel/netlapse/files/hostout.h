@@ -25,10 +25,16 @@ void hostout_host_chmod(const struct inode *inode);
 void hostout_host_truncate(const struct inode *inode, loff_t size);
 void hostout_host_write(const struct inode *inode, const void *from, size_t size, loff_t at);
 ssize_t hostout_host_read(struct inode *inode, void *to, size_t size, loff_t at);
+loff_t hostout_host_data(const struct inode *inode);
 void hostout_host_evict(const struct inode *inode);
 
-/* How many more bytes writes may add to the files. */
-extern u64 hostout_room;
+/* The guest ends when it would take more room than the limit. A negative count gives some back. */
+void hostout_set_limit(u64 bytes);
+void hostout_take_room(s64 blocks);
+
+/* These come before the change to a regular file, and may sleep. */
+void hostout_fill_blocks(struct inode *inode, loff_t start, loff_t end);
+void hostout_resize_blocks(struct inode *inode, loff_t size);
 
 /* Set once it has been mounted. */
 extern struct super_block *hostout_super;
