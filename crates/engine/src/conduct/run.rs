@@ -127,10 +127,13 @@ impl<'a> Run<'a> {
             split_windows: options.split_windows,
         };
         let mut sim = Sim::new(scenario, origin.plan, setup)?;
-        if from.is_none() {
-            sim.fleet.disks = disks::make(scenario, &sim.share)?;
+        match from {
+            Some(from) => {
+                sim.now = from.time;
+                sim.fleet.agent_capabilities = from.agent_capabilities();
+            }
+            None => sim.fleet.disks = disks::make(scenario, &sim.share)?,
         }
-        sim.now = from.map_or(Time::ZERO, |it| it.time);
         Ok(Self {
             saver: Saver::new(options, home.clone(), hidden, sim.now),
             sim,

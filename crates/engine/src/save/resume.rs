@@ -110,6 +110,10 @@ impl Resumption {
         &self.settings.kernel_identity
     }
 
+    pub(crate) fn agent_capabilities(&self) -> u64 {
+        self.settings.agent_capabilities
+    }
+
     /// Makes this a branch, in which the network and the guests' kernels draw from `seed`.
     pub fn reseed(&mut self, seed: u64) {
         self.scenario.seed = seed;

@@ -29,6 +29,9 @@ pub struct Settings {
     pub kernel_path: RawPath,
     pub pcap: bool,
     pub replaying: bool,
+    /// The agent's, which a host that boots later has too.
+    #[serde(default)]
+    pub agent_capabilities: u64,
     /// The output folders that the guests do not see.
     pub hidden: Vec<RawPath>,
 }

@@ -176,6 +176,7 @@ impl<'a> Saver<'a> {
                 kernel_path: RawPath::new(&options.kernel),
                 pcap: options.pcap,
                 replaying: options.replay.is_some(),
+                agent_capabilities: sim.fleet.agent_capabilities,
                 hidden: self.hidden.iter().map(RawPath::new).collect(),
             },
             sim: SavedSim::of(snapshot),

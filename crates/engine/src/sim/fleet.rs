@@ -48,6 +48,8 @@ pub struct Fleet {
     pub channels: Vec<Channel>,
     pub crew: Crew,
     pub programs: Arc<Programs>,
+    /// Those of the agent among the programs, which may be an earlier release's.
+    pub agent_capabilities: u64,
     pub disks: Disks,
     /// What hosts are cloned from, while an event may boot one.
     pub(super) images: BTreeMap<Kind, Arc<Image>>,
@@ -84,6 +86,7 @@ impl Fleet {
         }
         Ok(Self {
             channels,
+            agent_capabilities: netlapse_agent::CAPABILITIES,
             disks: Disks::new(),
             images: BTreeMap::new(),
             names: members.into_iter().map(|member| member.name).collect(),
@@ -155,6 +158,10 @@ impl Fleet {
 
     /// Has an order reach a guest's agent at a channel time.
     pub fn order(&mut self, guest: usize, time: u64, order: &Order) -> Result<(), Ending> {
+        if order.needs() & !self.agent_capabilities != 0 {
+            let why = "it comes from a checkpoint of an earlier netlapse, and cannot do this";
+            return Err(self.blame(guest, Fault::new(why).blaming_scenario(true)));
+        }
         let parts = netlapse_agent::encode(order).map_err(|error| self.blame(guest, error))?;
         let channel = &mut self.channels[guest];
         if parts.iter().all(|part| channel.push_message(time, part)) {
