@@ -27,7 +27,8 @@ pub struct TraceError {
 type Cause = String;
 
 /// Each station's waypoints, from an ns-2 movement file, a BonnMotion file or the `location` lines
-/// of an EMANE event log. The first line that is no comment tells which it is.
+/// of an EMANE event log. The first line that is no comment tells which it is. A station that a log
+/// names but never places has none.
 pub fn movements(text: &str) -> Result<Vec<Vec<Waypoint>>, TraceError> {
     match lines(text).next() {
         Some((_, first)) if first.contains('$') => ns2::movements(text),
@@ -71,6 +72,13 @@ fn later_time(word: &str, last: &mut Time) -> Result<Time, Cause> {
     }
     *last = time;
     Ok(time)
+}
+
+/// Whether it could be what BonnMotion's DisasterArea model adds to each place: 1 to switch the node
+/// on, 2 to switch it off, or 0.
+fn is_status(word: &str) -> bool {
+    word.parse()
+        .is_ok_and(|it: f64| [0.0, 1.0, 2.0].contains(&it))
 }
 
 fn coordinate(word: &str) -> Result<Length, Cause> {

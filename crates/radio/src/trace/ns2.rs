@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use netlapse_units::Time;
 
-use super::{Cause, TraceError, coordinate, each_line, number, time};
+use super::{Cause, TraceError, coordinate, each_line, is_status, lines, number, time};
 use crate::{Length, Point, Speed, Waypoint};
 
 const AXES: [&str; 3] = ["X_", "Y_", "Z_"];
@@ -26,14 +26,17 @@ struct Node {
 }
 
 pub fn movements(text: &str) -> Result<Vec<Vec<Waypoint>>, TraceError> {
+    let has_status = has_status(text)?;
     let mut nodes = BTreeMap::<u64, Node>::new();
     each_line(text, |first_line, line| {
-        let line = line.trim_end_matches(';').replace(['"', '{', '}'], " ");
-        let words: Vec<_> = line.split_whitespace().collect();
-        let (at, words) = match &words[..] {
+        let words = words(line);
+        let (at, mut words) = match &words[..] {
             ["$ns_" | "$ns", "at", at, rest @ ..] => (Some(time(at)?), rest),
             all => (None, all),
         };
+        if has_status && matches!(words, [_, "setdest", _, _, _, _]) {
+            words = &words[..5];
+        }
         if let Some((id, command)) = command(words)? {
             let commands = Vec::new();
             let node = nodes.entry(id).or_insert(Node {
@@ -47,12 +50,51 @@ pub fn movements(text: &str) -> Result<Vec<Vec<Waypoint>>, TraceError> {
     nodes.into_iter().map(|(id, node)| path(id, node)).collect()
 }
 
+fn words(line: &str) -> Vec<&str> {
+    let is_gap = |c: char| c.is_whitespace() || ['"', '{', '}'].contains(&c);
+    let words = line.trim_end_matches(';').split(is_gap);
+    words.filter(|word| !word.is_empty()).collect()
+}
+
+/// Whether a `setdest` of four numbers is `X Y SPEED STATUS`, as BonnMotion writes it for its
+/// DisasterArea model, and not `X Y Z SPEED`, as for its others.
+fn has_status(text: &str) -> Result<bool, TraceError> {
+    let (mut first, mut has_height, mut has_switch) = (None, false, false);
+    let mut has_other = false;
+    for (line, text) in lines(text) {
+        match words(text)[..] {
+            [.., "setdest", _, _, _, last] if !is_status(last) => return Ok(false),
+            [.., "setdest", _, _, _, last] => {
+                first.get_or_insert(line);
+                has_other |= last.parse() != Ok(0.0);
+            }
+            [.., "set", "Z_", _] => has_height = true,
+            ["set", "RoutingAgent", ..] => has_switch = true,
+            _ => {}
+        }
+    }
+    match first {
+        // That model writes a command for each status but zero, and no height.
+        Some(_) if has_switch || !has_other => Ok(true),
+        Some(line) if !has_height => Err(TraceError {
+            line,
+            cause: "this `setdest` may be `X Y Z SPEED` or `X Y SPEED STATUS`: \
+                give a node its `Z_`, or leave the status out"
+                .into(),
+        }),
+        _ => Ok(false),
+    }
+}
+
 fn command(words: &[&str]) -> Result<Option<(u64, Command)>, Cause> {
     let malformed = || "expected `$node_(N) set X_ METRES` or `$ns_ at SECONDS \"$node_(N) setdest X Y SPEED\"`";
     let mut given = [None; 3];
     let command = match words {
         // Hop counts, which `setdest` works out for the simulator's own use.
         ["$god_", ..] | ["set", "god_", ..] => return Ok(None),
+        // DisasterArea stops and starts ns-2's routing agent. A host's software is its own affair.
+        ["set", "RoutingAgent", ..] | ["$RoutingAgent", _] => return Ok(None),
+        [_, "random-motion", "0"] => return Ok(None),
         [_, "set", axis, value] => {
             let axis = AXES.iter().position(|name| name == axis);
             given[axis.ok_or_else(malformed)?] = Some(coordinate(value)?);

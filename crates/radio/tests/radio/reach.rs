@@ -61,7 +61,7 @@ fn loss_follows_its_curve() {
 #[test]
 fn a_table_changes_each_direction_at_its_time() {
     let text = "0 nem:7 pathloss nem:3,94,94.1\n5 nem:3 pathloss nem:7,60,200 nem:9,0";
-    let (stations, changes) = trace::path_losses(text).unwrap();
+    let (stations, changes) = trace::path_losses(text, 1e9).unwrap();
     let mut settings = line(Access::Ideal, &[]);
     settings.propagation = Propagation::Table {
         power: db(0),

@@ -1,11 +1,10 @@
 //! The `radios` section, its files, and its page.
 
-use std::fs;
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
 use netlapse_radio::{Access, Decibels, Length, Motion, Point, Propagation, Settings};
-use netlapse_scenario::{Error, Overrides};
+use netlapse_scenario::Error;
 
 use crate::{check_error, good, is, try_with};
 
@@ -26,10 +25,7 @@ fn point(metres: [f64; 3]) -> Point {
 
 /// Loads a scenario beside a file called `data`.
 fn with_file(radio: &str, data: &[u8]) -> Result<Settings, Error> {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("data"), data).unwrap();
-    let path = folder.path().join("radio.yaml");
-    let mut loaded = netlapse_scenario::parse(&scenario(radio), &path, &Overrides::default())?;
+    let mut loaded = crate::traces::with_file(&scenario(radio), data)?;
     Ok(loaded.radios.remove(0).settings)
 }
 
@@ -72,6 +68,36 @@ fn a_file_may_be_gzipped_and_come_from_windows() {
     let mut zipped = GzEncoder::new(Vec::new(), Compression::fast());
     (zipped.write_all("\u{feff}0\t1 2 5 3 4\r\n\r\n0 5 6".as_bytes())).unwrap();
     assert_eq!(with_file(radio, &zipped.finish().unwrap()).unwrap(), plain);
+}
+
+#[test]
+fn a_member_that_a_log_names_but_does_not_place_keeps_its_place() {
+    let log = b"0 nem:1 pathloss nem:2,60 nem:3,60 nem:4,60\n\
+        0 nem:2 location gps 48.0,11.0,2.0\n0 nem:3 location gps 48.001,11.0,2.0";
+    let motions = |members| {
+        let radio = format!("members: {members}, range: 9m, mobility: {{file: data}}");
+        with_file(&radio, log).unwrap().motions
+    };
+    let all = motions("[far, n]");
+    assert_eq!(all[0], Motion::Fixed(point([1000.0, -2.5, 3.0])));
+    assert!(matches!(all[1], Motion::Path { .. }));
+    assert_eq!(all[1..], motions("n"));
+}
+
+#[test]
+fn a_frequency_picks_a_logs_path_loss() {
+    let log = b"0 nem:1 pathlossex nem:2,2400000000:85,5180000000:92";
+    let loss = |more| {
+        let radio = format!("members: n, propagation: {{file: data, {more}}}");
+        with_file(&radio, log).map(|it| match it.propagation {
+            Propagation::Table { changes, .. } => changes[0].loss,
+            other => panic!("{other:?}"),
+        })
+    };
+    assert_eq!(loss(""), Ok(Decibels::from_whole(85)));
+    assert_eq!(loss("frequency: 5.18GHz"), Ok(Decibels::from_whole(92)));
+    let error = loss("frequency: 900MHz").unwrap_err();
+    assert!(error.message().contains("for 900000000 Hz"), "{error}");
 }
 
 #[test]

@@ -60,16 +60,11 @@ pub fn speed(value: &Value) -> Result<Speed> {
     required(speed, value, "a speed above zero, such as `1.5m/s`", "m/s")
 }
 
-/// The free-space loss over one metre at a frequency.
-pub fn first_metre(frequency: &Value) -> Result<Decibels> {
-    let hertz = scaled(frequency, &[("GHz", 1e9), ("MHz", 1e6), ("kHz", 1e3)]);
-    let hint = "a frequency, such as `2.4GHz`";
-    required(
-        hertz.and_then(Decibels::first_metre),
-        frequency,
-        hint,
-        "GHz",
-    )
+/// In hertz.
+pub fn frequency(value: &Value) -> Result<f64> {
+    let hertz = scaled(value, &[("GHz", 1e9), ("MHz", 1e6), ("kHz", 1e3)]);
+    let hertz = hertz.filter(|&it| Decibels::first_metre(it).is_some());
+    required(hertz, value, "a frequency, such as `2.4GHz`", "GHz")
 }
 
 pub fn level(value: &Value) -> Result<Decibels> {

@@ -109,13 +109,18 @@ fn place(placement: &Value, motions: &mut Motions) -> Result<()> {
     Ok(())
 }
 
-/// Members beyond the file's nodes stay where they were placed.
+/// Members that the file does not place stay where they were placed.
 fn follow_file(file: &DataFile, motions: &mut Motions) -> Result<()> {
-    let paths = parse_file(file, trace::movements)?;
+    let mut paths = parse_file(file, trace::movements)?;
+    while paths.pop_if(|path| path.is_empty()).is_some() {}
     if paths.is_empty() {
         let help =
             "an EMANE log needs `location` lines; its `pathloss` lines are for `propagation`";
         return Err(file.error("it gives no node a place").help(help));
+    }
+    // With a path for each member, the log's other nodes are on other radios.
+    if paths.iter().filter(|path| !path.is_empty()).count() == motions.len() {
+        paths.retain(|path| !path.is_empty());
     }
     let rest = motions.get(paths.len()..);
     if rest.is_none_or(|rest| rest.contains(&None)) {
@@ -123,7 +128,9 @@ fn follow_file(file: &DataFile, motions: &mut Motions) -> Result<()> {
     }
     let repeat = false;
     for (motion, waypoints) in motions.iter_mut().zip(paths) {
-        *motion = Some(Motion::Path { waypoints, repeat });
+        if !waypoints.is_empty() {
+            *motion = Some(Motion::Path { waypoints, repeat });
+        }
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ keys! {
         power: text,
         /// The weakest signal heard, in dBm, or the greatest path loss, in dB. Default: -94dBm.
         cutoff: text,
-        /// Sets the loss over the first metre. Default: 2.4GHz.
+        /// Sets the loss over the first metre, or picks a `pathlossex` entry. Default: 2.4GHz.
         frequency: text,
         /// For `log-distance`, from 1 to 10. Default: 3.
         exponent: text,
@@ -69,23 +69,27 @@ fn by_distance(model: &Value, fields: &Fields) -> Result<Propagation> {
         }
     };
     let (power, cutoff) = power_and_cutoff(fields, DEFAULT_POWER)?;
-    let usual = Decibels::first_metre(DEFAULT_HERTZ).expect("it is in range");
+    let hertz = fields.or("frequency", DEFAULT_HERTZ, measure::frequency)?;
     Ok(Propagation::LogDistance {
         power,
         cutoff,
-        first_metre: fields.or("frequency", usual, measure::first_metre)?,
+        first_metre: Decibels::first_metre(hertz).expect("it is in range"),
         exponent: exponent.try_into().expect("it is at most ten"),
     })
 }
 
 fn table(file: &DataFile, fields: &Fields, members: usize) -> Result<Propagation> {
-    if let Some(value) = fields.get("frequency").or(fields.get("exponent")) {
+    if let Some(value) = fields.get("exponent") {
         return Err(value.error("this has no effect when a file gives the path losses"));
     }
     let (power, cutoff) = power_and_cutoff(fields, DEFAULT_TABLE_POWER)?;
-    let (nodes, changes) = parse_file(file, trace::path_losses)?;
+    let hertz = fields.or("frequency", DEFAULT_HERTZ, measure::frequency)?;
+    let (nodes, changes) = parse_file(file, |text| trace::path_losses(text, hertz))?;
     if changes.is_empty() {
-        return Err(file.error("it has no `pathloss` line"));
+        let problem = format!("it has no `pathloss` line, nor a `pathlossex` for {hertz} Hz");
+        return Err(file
+            .error(problem)
+            .help("`frequency` picks among those of `pathlossex`"));
     }
     if nodes != members {
         return Err(wrong_count(file, nodes, members));
