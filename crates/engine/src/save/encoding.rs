@@ -1,7 +1,7 @@
 //! The bytes of the `state` and `scenario` blobs: a fixed header with a version, then CBOR.
 //! An error in decoding completes "its state ...".
 
-use netlapse_scenario::Scenario;
+use netlapse_scenario::{SavedScenario, Scenario};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -24,11 +24,11 @@ pub fn decode_state(bytes: &[u8]) -> Result<SavedRun, String> {
 }
 
 pub fn encode_scenario(scenario: &Scenario) -> Result<Vec<u8>, String> {
-    encode(SCENARIO_VERSION, scenario)
+    encode(SCENARIO_VERSION, &SavedScenario::from(scenario))
 }
 
 pub fn decode_scenario(bytes: &[u8]) -> Result<Scenario, String> {
-    decode(open(bytes, SCENARIO_VERSION)?.1)
+    decode::<SavedScenario>(open(bytes, SCENARIO_VERSION)?.1).map(Into::into)
 }
 
 fn encode(version: u32, value: &impl Serialize) -> Result<Vec<u8>, String> {

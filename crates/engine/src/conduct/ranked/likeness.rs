@@ -11,6 +11,7 @@ use netlapse_outcome::Ending;
 use netlapse_scenario::{Content, Host, Ready, Scenario};
 
 use crate::options::Options;
+use crate::save::encode_scenario;
 use crate::team::Team;
 
 /// What nearly every program loads.
@@ -34,8 +35,7 @@ pub fn check_likeness(
     kernel: &str,
     lacking: &[String],
 ) -> Result<(), Ending> {
-    let mut encoded = blake3::Hasher::new();
-    ciborium::into_writer(scenario, &mut encoded).expect("a hasher takes anything");
+    let encoded = encode_scenario(scenario).map_err(Ending::Failed)?;
     let agent = short(blake3::hash(netlapse_agent_image::PROGRAM));
     let release = format!("{} with agent {agent}", env!("CARGO_PKG_VERSION"));
     let folder = scenario.folder.display();
@@ -44,7 +44,7 @@ pub fn check_likeness(
         ("guest kernel", kernel.to_owned()),
         (
             "scenario",
-            format!("{} in {folder}", short(encoded.finalize())),
+            format!("{} in {folder}", short(blake3::hash(&encoded))),
         ),
         ("command line", shared_flags(options)),
     ];
