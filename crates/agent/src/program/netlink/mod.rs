@@ -1,4 +1,7 @@
 //! Just enough of rtnetlink to set a host up in a few system calls.
+//!
+//! `netlink-packet-route` 0.34, used only to encode requests, added 186 KiB to an agent of
+//! 1,390 KiB, which every guest holds. It also lacks the options of all our qdiscs but FQ-CoDel.
 
 mod aqm;
 mod message;
