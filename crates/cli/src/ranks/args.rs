@@ -92,8 +92,8 @@ fn loads(scenario: &Scenario, file: &Path) -> Result<BTreeMap<NodeId, u64>, Stri
     struct Ranks {
         load_seconds: BTreeMap<String, f64>,
     }
-    let text = fs::read_to_string(file).map_err(|error| error.to_string())?;
-    let summary = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+    let bytes = fs::read(file).map_err(|error| error.to_string())?;
+    let summary = serde_json::from_str(&netlapse_scenario::text::decode(&bytes).text);
     let Summary { ranks } = summary.map_err(|error| error.to_string())?;
     let ranks = ranks.ok_or("it has no loads; only netlapse-mpi measures them")?;
     let mut loads = BTreeMap::new();
