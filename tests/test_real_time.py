@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import EXAMPLES, HANG_SECONDS, ROOT, require, wait_until
+from tests.support import EXAMPLES, GUEST_PATH, HANG_SECONDS, ROOT, require, wait_until
 from tests.tunnel import Tunnel, header
 
 PROGRAMS = ROOT / "bench" / "programs"
@@ -252,11 +252,22 @@ for _ in range(10):
     scenario = served(lab, {"wire": {**gateway, "as": "near"}}, subnet)
     result = lab.run(scenario, "--pace", 1, out="scenario.out", wrapper=wrapper, status=None)
     if result.status == 77:
-        pytest.skip(f"no network namespace with such a device here: {result.stderr}")
+        pytest.skip(result.stderr)
     assert result.status == 0, result.describe()
     assert min(float(it) for it in re.findall(r"time=([\d.]+)", result.stdout)) >= 20
     tally = result.summary["gateways"][0]
     assert min(tally["bytes_in"], tally["bytes_out"]) > 100_000
+
+
+def test_a_broken_set_up_is_a_failure_and_no_skip(lab):
+    broken = lab.write(f'#!/bin/sh\n[ "$2" != set ] && exec {require("ip")} "$@"\n', "ip")
+    broken.chmod(0o755)
+    path = {"PATH": f"{lab.folder}:{GUEST_PATH}"}
+    wrapper = [PROGRAMS / "outside", "true"]
+    result = lab.run(PING, wrapper=wrapper, env=path, status=None)
+    if "no namespaces" in result.stderr:
+        pytest.skip(result.stderr)
+    assert (result.status, "the set-up failed" in result.stderr) == (2, True)
 
 
 def test_a_gateway_needs_a_pace_and_a_free_port(lab):

@@ -32,6 +32,8 @@ jobs:
             target/release
           key: cargo-${{ hashFiles('Cargo.lock') }}
           restore-keys: cargo-
+      - name: Allow the namespaces in which gateways and ranks are tested
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make test
       - run: make wheel
       - name: Run an example from the wheel, outside the checkout
