@@ -170,7 +170,8 @@ def _measure(case: Case, pdes: Path, runner: Runner, small: bool) -> Row:
     expected = json.loads(_sequential(pdes, name, *flags))
     rounds = (FEW_ROUNDS if small else case.rounds) * runner.repeat
     # Open MPI would bind to cores of its own choice, which on a larger machine may not be ours.
-    mpirun = ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(ranks)]
+    # Each rank gets a slot, as oversubscribed ranks of version 5 yield whatever they are told.
+    mpirun = ["mpirun", "--host", f"localhost:{ranks}", "--bind-to", "none", "-np", str(ranks)]
     linux = [*mpirun, "--mca", "mpi_yield_when_idle"]
     # Crowded ranks that poll busily are slow by far, and many rounds of them would take hours.
     busy = Contender([*linux, "0"], rounds if case.crowd == 1 else FEW_ROUNDS)

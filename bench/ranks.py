@@ -14,10 +14,12 @@ from bench.runner import CPUS, Runner
 from bench.workload import NODE, Failure, Star, Workload
 
 MPIRUN = [
+    # As a flag, this would reach Open MPI 5 too, which refuses loopback.
+    *("env", "OMPI_MCA_oob_tcp_if_include=lo"),
     *("mpirun", "--oversubscribe", "--bind-to", "core:overload-allowed", "--use-hwthread-cpus"),
-    *("--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"),
-    # Containers often forbid it.
-    *("--mca", "btl_vader_single_copy_mechanism", "none"),
+    *("--mca", "pml", "ob1", "--mca", "btl", "self,vader"),
+    # Containers often forbid it. Open MPI 5 has the second name.
+    *("--mca", "btl_vader_single_copy_mechanism", "none", "--mca", "smsc", "^cma"),
 ]
 
 

@@ -219,6 +219,13 @@ def test_a_model_gives_its_sequential_result(pdes, model, flags, method, options
     assert (got["events"], got["checksum"]) == (expected["events"], expected["checksum"])
 
 
+def test_mpirun_takes_more_ranks_than_cores():
+    require("mpirun")
+    ranks = os.cpu_count() + 6
+    done = run(*COSCHED, "--", "mpirun", "-np", ranks, "printenv", "OMPI_COMM_WORLD_RANK")
+    assert sorted(numbers(done)) == list(range(ranks))
+
+
 def test_rollback_restores_the_sequential_result(pdes):
     # With one batch for the whole run, each rank has ended before it reads its first message.
     flags = ("--end", 2, "--lookahead", 0.1, "--locality", 50, "--regions", 2, "--batch", 10**6)
@@ -229,7 +236,9 @@ def test_rollback_restores_the_sequential_result(pdes):
 
 
 def test_ranks_that_spin_inside_mpi_get_through(pdes):
-    mpirun = ("mpirun", "--mca", "mpi_yield_when_idle", 0, "-np", 3)
+    # Without a slot each, ranks of Open MPI 5 yield whatever they are told.
+    slots = ("--host", "localhost:3", "--bind-to", "none")
+    mpirun = ("mpirun", *slots, "--mca", "mpi_yield_when_idle", 0, "-np", 3)
     flags = ("--end", 2, "--regions", 3)
     expected = json.loads(run(pdes, "phold", "sequential", *flags).stdout)
     done = run(*COSCHED, "--cores", 1, "--stats", *mpirun, pdes, "phold", "conservative", *flags)

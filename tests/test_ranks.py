@@ -371,8 +371,14 @@ def test_ranks_that_are_cut_off_end_whatever_the_launcher_does(lab):
 
 def test_with_keepalives_the_launcher_ends_too(lab):
     probes = {"time": 1, "intvl": 1, "probes": 2}
-    settings = [f"OMPI_MCA_oob_tcp_keepalive_{name}={it}" for name, it in probes.items()]
+    settings = [
+        f"{prefix}_MCA_oob_tcp_keepalive_{name}={it}"
+        for prefix in ("OMPI", "PRTE")
+        for name, it in probes.items()
+    ]
     running, processes = start_flood(lab, launcher=["env", *settings, *cluster(lab)])
     (lab.folder / "cut").touch()
     result = assert_ends_cleanly(lab, running, processes)
-    assert result.status != 0 and "10.9.0.2" in result.stderr
+    # Open MPI 4 names the address, and 5 the machine. Only 4 has an exit status for it.
+    assert "10.9.0.2" in result.stderr or "machine2" in result.stderr
+    assert result.status != 0 or "PRTE has lost communication" in result.stderr

@@ -18,9 +18,11 @@ use crate::sys::{self, Cpus};
 use crate::watchdog::Watchdog;
 
 /// Unless the user set them: Open MPI reports empty polls, and accepts more ranks than cores.
-const MPI_DEFAULTS: [&str; 2] = [
-    "OMPI_MCA_mpi_yield_when_idle",
-    "OMPI_MCA_rmaps_base_oversubscribe",
+const MPI_DEFAULTS: [(&str, &str); 3] = [
+    ("OMPI_MCA_mpi_yield_when_idle", "1"),
+    // Version 4 reads the first of these, and version 5 the second.
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
 ];
 
 const FORWARDED: [i32; 6] = [
@@ -159,9 +161,9 @@ fn set_environment(command: &mut Command, library: &Path, board: &File) {
     command
         .env("LD_PRELOAD", preload)
         .env(VARIABLE, path_of(board));
-    for name in MPI_DEFAULTS {
+    for (name, value) in MPI_DEFAULTS {
         if env::var_os(name).is_none() {
-            command.env(name, "1");
+            command.env(name, value);
         }
     }
 }
