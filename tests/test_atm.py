@@ -183,10 +183,17 @@ def test_checkpoints_keep_cells_and_a_branch_draws_afresh(lab):
     assert resume(lab, saved.out, "--seed", 2).digest != saved.digest
 
 
-@pytest.mark.parametrize("table", [atm.eprca_table, atm.erica_table])
-def test_the_examples_meet_their_targets(tmp_path, table):
-    result = table(Runner(tmp_path))
+def test_erica_meets_its_targets(tmp_path):
+    result = atm.erica_table(Runner(tmp_path))
     assert {it.passed for it in result.checks()} == {True}, result
+
+
+def test_eprca_shares_evenly_and_its_fitted_rows_claim_no_pass(tmp_path):
+    result = atm.eprca_table(Runner(tmp_path))
+    assert (len(result.rows), result.checks()) == (3, [])
+    for _, _, difference, queue, swings, *_ in result.rows:
+        assert abs(float(difference.rstrip("%"))) < 5
+        assert int(swings) >= 10 and atm.LOW <= int(queue.split(", ")[1]) <= 1.25 * atm.HIGH
 
 
 RING = """\

@@ -44,6 +44,7 @@ def _abr(run: Run) -> tuple[list[Json], list[float]]:
 
 
 def eprca_table(runner: Runner) -> Table:
+    """No figure has a target: the VBR source was picked to fit them."""
     header = ["A, B, ms", "cells/s", "they differ by", "queue: 5%, mean, 95%", "swings"]
     result = Table([*header, "queued, s", "thesis, s", "ABR 1", "ABR 2"])
     for (a, b), theirs in THESIS.items():
@@ -56,12 +57,12 @@ def eprca_table(runner: Runner) -> Table:
         result.add(
             f"{a}, {b}",
             ", ".join(f"{it:.0f}" for it in rates),
-            compared(rates[0], rates[1], 0.05),
+            f"{rates[0] / rates[1] - 1:+.2%}",
             f"{low:.0f}, {fmean(queue):.0f}, {high:.0f}",
-            Checked(str(swings), swings >= 10 and LOW <= fmean(queue) <= 1.25 * HIGH),
+            str(swings),
             ", ".join(f"{it:.3f}" for it in waits),
             ", ".join(f"{it:.3f}" for it in theirs),
-            *(compared(ours, it, 0.25) for ours, it in zip(waits, theirs, strict=True)),
+            *(f"{ours / it - 1:+.2%}" for ours, it in zip(waits, theirs, strict=True)),
         )
     return result
 
