@@ -1,10 +1,12 @@
 NETLAPSE := target/release/netlapse
 VENV := .venv/bin
+RELEASE := b619510
+RELEASED ?= target/$(RELEASE)/netlapse
 
 # rustup's folder is often missing from the PATH of a shell that is not a login shell.
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: build kernel wheel demo test lint format bench validate clean
+.PHONY: build kernel wheel demo test lint format bench validate upgrade clean
 .PHONY: setup-demo setup-test setup-bench
 
 # Set-up must precede building, and each step uses every core anyway.
@@ -28,6 +30,12 @@ test: setup-test lint build
 	cargo test --workspace --locked
 	$(NETLAPSE) kernel
 	$(VENV)/pytest --numprocesses 2
+
+upgrade: setup-test kernel .venv/installed $(RELEASED)
+	RELEASED="$(RELEASED)" $(VENV)/pytest tests/upgrade.py --timeout 3600 $(ARGS)
+
+target/$(RELEASE)/netlapse:
+	scripts/build-release $(RELEASE) $(@D)
 
 lint: .venv/installed
 	cargo fmt --all --check

@@ -23,9 +23,9 @@ def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def converse(lab, origin, requests):
+def converse(lab, origin, requests, program=(NETLAPSE,)):
     with requests.open() as lines:
-        command = [NETLAPSE, "control", origin, "--out", "control.out"]
+        command = [*program, "control", origin, "--out", "control.out"]
         options = {"capture_output": True, "text": True, "timeout": HANG_SECONDS}
         return json_lines(subprocess.run(command, stdin=lines, cwd=lab.folder, **options).stdout)
 

@@ -15,6 +15,9 @@ use crate::kinds::{any_measured, is_measured};
 
 const FORMAT: u32 = 1;
 
+const OTHER_KERNEL: &str = "; set NETLAPSE_KERNEL to the vmlinux that recorded it. Earlier kernels \
+                            stay in the cache, each with its hash in the file `identity` beside it";
+
 pub fn log_path(out: &Path, host: &str) -> PathBuf {
     host_folder(out, host).join("bursts")
 }
@@ -42,8 +45,12 @@ pub fn check_recording(folder: &Path, scenario: &Scenario, kernel: &str) -> Resu
     for ours in header(scenario, kernel).lines() {
         let theirs = recorded.next().unwrap_or("nothing");
         if theirs != ours {
+            let mend = match theirs.starts_with("kernel ") {
+                true => OTHER_KERNEL,
+                false => "",
+            };
             return Err(refuse(format!(
-                "it was recorded with {theirs}, and this run has {ours}"
+                "it was recorded with {theirs}, and this run has {ours}{mend}"
             )));
         }
     }
