@@ -22,6 +22,15 @@ def lab(tmp_path):
     lab.close()
 
 
+@pytest.fixture
+def image_cache(lab, tmp_path_factory, monkeypatch):
+    """The folder of unpacked images, which is this test's own. The kernel stays where it is."""
+    monkeypatch.setenv("NETLAPSE_KERNEL", lab.netlapse("kernel").stdout.strip())
+    path = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("NETLAPSE_CACHE", str(path))
+    return path / "images"
+
+
 @pytest.fixture(scope="module")
 def shared_lab(tmp_path_factory):
     """A lab for a run that several tests of one file look at."""

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -36,12 +37,8 @@ PASSWD = "root:x:0:0::/root:/bin/sh\napp:x:1000:2000::/home/app:/bin/sh\n"
 
 
 @pytest.fixture(autouse=True)
-def cache(lab, tmp_path_factory, monkeypatch):
-    """The folder of unpacked images, which is this test's own. The kernel stays where it is."""
-    monkeypatch.setenv("NETLAPSE_KERNEL", lab.netlapse("kernel").stdout.strip())
-    path = tmp_path_factory.mktemp("cache")
-    monkeypatch.setenv("NETLAPSE_CACHE", str(path))
-    return path / "images"
+def cache(image_cache):
+    return image_cache
 
 
 @pytest.fixture(scope="module")
@@ -173,6 +170,56 @@ def test_a_name_and_the_platform_pick_the_image(lab, base):
     assert lab.shell("echo $IS", image={"path": path, "name": "web"}) == "web:latest amd64\n"
     assert re.search("holds 2 images.*db:1", refusal(lab, path))
     assert "no image named" in refusal(lab, {"path": path, "name": "eb"})
+
+
+def test_an_image_is_found_however_it_was_saved_and_named(lab, base):
+    layout = Layout()
+    arm, amd = (
+        layout.image([base], {"Env": [f"IS={it}"]}, architecture=it) for it in ["arm64", "amd64"]
+    )
+    newer = layout.image([base], {"Env": ["IS=v3"]})
+    newer["platform"]["variant"] = "v3"
+    names = {"io.containerd.image.name": "example.org/demo:1"}
+    signature = layout.blob({}, annotations={"io.containerd.manifest.subject": amd["digest"]})
+    layout.index(layout.blob({"manifests": [arm, newer, amd]}, annotations=names), signature)
+    own = json.loads(layout["blobs/" + arm["digest"].replace(":", "/")])
+    config, layer = (
+        "blobs/" + it["digest"].replace(":", "/") for it in [own["config"], *own["layers"]]
+    )
+    saved = [{"Config": config, "RepoTags": ["demo:1"], "Layers": [layer]}]
+    on_arm = as_archive(
+        lab.folder / "arm.tar", layout | {"manifest.json": json.dumps(saved).encode()}
+    )
+    untagged = docker_old([base], {"Env": ["IS=amd64"]})
+    del untagged["repositories"]
+    tagged = as_archive(lab.folder / "app.tar", docker_new([base], {"Env": ["IS=amd64"]}))
+    forms = [
+        on_arm,
+        {"path": on_arm, "name": "example.org/demo:1"},
+        as_folder(lab.folder / "untagged", untagged),
+        {"path": tagged, "name": "library/app"},
+    ]
+    hosts = {f"h{i}": {"image": it, "run": "echo $IS"} for i, it in enumerate(forms)}
+    result = lab.run({"hosts": hosts})
+    assert {result.output(it) for it in hosts} == {"amd64\n"}
+
+
+def test_layers_are_read_as_docker_reads_them(lab, base):
+    name = "long\n" + "é" * 60
+    headers = {"SCHILY.xattr.user.note": "one\n12 uid=999\n"}
+    odd = tar(
+        entry(name, "named\n", owner=(3_000_000, 5), pax_headers=headers),
+        symlink("link", name),
+        entry("out/app"),
+    )
+    unpadded = tar(entry("note", "hello"))[: 512 + 5]
+    image = as_archive(lab.folder / "odd.tar", docker_old([base, odd, unpadded]))
+    script = "stat -L -c %u /link; cat /link /note"
+    result = lab.run({"hosts": {"a": {"image": image, "run": script}}})
+    assert result.output("a") == "3000000\nnamed\nhello"
+    assert "/out, covers the files that image" in result.stderr
+    cut = as_archive(lab.folder / "cut.tar", docker_old([unpadded[:-1]]))
+    assert "cut short" in refusal(lab, cut)
 
 
 def test_runs_that_start_together_agree_and_checkpoints_outlive_the_cache(lab, base, cache):

@@ -32,6 +32,7 @@ use exit::{Failure, Status};
 use progress::BuildProgress;
 
 pub fn main() -> ExitCode {
+    netlapse_image::report_to(terminal::announce);
     let result = match Arguments::parse().command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Resume(arguments) => resume::resume(&arguments),

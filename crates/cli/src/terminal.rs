@@ -24,6 +24,12 @@ pub fn tell(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
+/// Writes a line to standard error, in the place of any status line.
+pub fn announce(line: &str) {
+    let erase = StatusLine::new().map_or("", |_| "\r\x1b[K");
+    tell(&format!("{erase}netlapse: {line}\n"));
+}
+
 /// A line on standard error that is redrawn in place, and erased when dropped.
 pub struct StatusLine {
     drawn: bool,

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use netlapse_units::Size;
 
+use crate::pax::{Headers, Pax, Tap};
 use crate::{Error, Result, refused};
 
 /// The tar reader holds an entry's long names and attributes in memory.
@@ -69,23 +70,26 @@ impl<'a> Budget<'a> {
     pub fn walk<R: Read>(
         &self,
         input: R,
-        mut visit: impl FnMut(&mut tar::Entry<'_, R>) -> Result<()>,
+        mut visit: impl FnMut(&mut tar::Entry<'_, Tap<'_, R>>, &Pax) -> Result<()>,
     ) -> Result<()> {
-        let mut archive = tar::Archive::new(input);
+        let headers = Headers::default();
+        let mut archive = tar::Archive::new(headers.tap(input));
         let mut entries = archive.entries().map_err(unreadable)?;
         loop {
             self.header_end.set(self.spent() + HEADER_BYTES);
+            headers.begin();
             let next = entries.next();
             self.header_end.set(u64::MAX);
             let Some(mut entry) = next.transpose().map_err(unreadable)? else {
                 return Ok(());
             };
+            let pax = headers.end()?;
             self.allow(entry.size())?;
             // The holes of a sparse file are not in the stream.
             if entry.header().entry_type().is_gnu_sparse() {
                 self.spend(entry.size())?;
             }
-            visit(&mut entry)?;
+            visit(&mut entry, &pax)?;
             io::copy(&mut entry, &mut io::sink()).map_err(unreadable)?;
         }
     }

@@ -46,6 +46,22 @@ pub fn unpacked_bytes(index: &[u8]) -> Option<u64> {
     (blake3::hash(rest) == *hash).then_some(bytes)
 }
 
+/// Whether the root has a folder of this name with something in it.
+pub fn has_filled_folder(index: &[u8], name: &str) -> bool {
+    const MODE: usize = 8;
+    const CHILDREN: usize = MODE + 4 * 7;
+    const BODY: usize = MODE + 4 * 10;
+    let word = |at: usize| Some(u32::from_le_bytes(*index.get(at..)?.first_chunk()?) as usize);
+    let (table, wanted) = (HEADER + BODY, [name.as_bytes(), &[0]].concat());
+    let children = |row: usize| {
+        let (record, name) = (word(table + 12 * row)?, word(table + 12 * row + 4)?);
+        let is_wanted = index.get(table + name..)?.starts_with(&wanted);
+        word(record + CHILDREN).filter(|_| is_wanted)
+    };
+    let mut rows = 0..word(HEADER + CHILDREN).unwrap_or(0);
+    rows.any(|row| children(row).is_some_and(|count| count > 0))
+}
+
 fn record(tree: &Tree, id: usize, links: u32, offsets: &[u32], to: &mut Vec<u8>) {
     let node = &tree.nodes[id];
     let (body, size) = match node.kind() {

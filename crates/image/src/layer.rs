@@ -11,7 +11,7 @@ use tar::{Entry, EntryType};
 use crate::budget::{Budget, unreadable};
 use crate::cache::cannot_write;
 use crate::manifest::{Layer, blob_digest};
-use crate::store::Store;
+use crate::pax::Pax;
 use crate::stream::{BUFFER, Compression, Hashing};
 use crate::tree::{self, Addition, Node, Tree, quoted};
 use crate::{Result, refused};
@@ -42,9 +42,9 @@ impl<'a> Unpacker<'a> {
         }
     }
 
-    pub fn apply(&mut self, store: &Store, layer: &Layer) -> Result<()> {
+    pub fn apply(&mut self, blob: impl Read, layer: &Layer) -> Result<()> {
         self.tree.layer += 1;
-        let mut file = BufReader::with_capacity(BUFFER, store.read(&layer.file)?);
+        let mut file = BufReader::with_capacity(BUFFER, blob);
         let compression = Compression::of(&mut file).map_err(refused)?;
         // A blob that is not compressed has the one digest, and is hashed once.
         let Some(digest) = blob_digest(&layer.file).filter(|it| *it != layer.diff_id) else {
@@ -63,16 +63,20 @@ impl<'a> Unpacker<'a> {
     fn apply_tar(&mut self, input: impl Read, layer: &Layer) -> Result<()> {
         let budget = self.budget;
         let mut input = Hashing::new(budget.meter(input));
-        budget.walk(&mut input, |entry| {
-            let path = entry.path_bytes().into_owned();
-            let added = self.add(&path, entry);
+        budget.walk(&mut input, |entry, pax| {
+            let path = pax.get(b"path");
+            let path = path.map_or_else(|| entry.path_bytes().into_owned(), <[u8]>::to_vec);
+            let added = self.add(&path, entry, pax);
             added.map_err(|error| error.within(format_args!("entry {}", quoted(&path))))
         })?;
         layer.diff_id.check(&input.finish().map_err(unreadable)?)
     }
 
-    fn add(&mut self, path: &[u8], entry: &mut Entry<'_, impl Read>) -> Result<()> {
-        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+    fn add(&mut self, path: &[u8], entry: &mut Entry<'_, impl Read>, pax: &Pax) -> Result<()> {
+        let target = match pax.get(b"linkpath") {
+            Some(target) => target.to_vec(),
+            None => entry.link_name_bytes().unwrap_or_default().into_owned(),
+        };
         if path.len().max(target.len()) > PATH_BYTES {
             return Err(refused("its path is longer than Linux allows"));
         }
@@ -90,7 +94,7 @@ impl<'a> Unpacker<'a> {
             EntryType::Fifo => 0o010_000,
             other => return Err(refused(format_args!("its type is {other:?}"))),
         };
-        let mut node = describe(entry, kind)?;
+        let mut node = describe(entry, pax, kind)?;
         if kind == tree::LINK {
             node.mode |= 0o777;
             node.size = target.len() as u64;
@@ -130,10 +134,13 @@ impl<'a> Unpacker<'a> {
 }
 
 /// A field that is left blank counts as zero, as it does for Docker.
-fn describe(entry: &mut Entry<'_, impl Read>, kind: u32) -> Result<Node> {
+fn describe(entry: &Entry<'_, impl Read>, pax: &Pax, kind: u32) -> Result<Node> {
     let header = entry.header();
-    let id = |id: io::Result<u64>| {
-        let id = u32::try_from(id.unwrap_or(0)).ok();
+    if kind == tree::FILE && pax.number(b"size").is_some_and(|it| it != entry.size()) {
+        return Err(refused("its two headers give different sizes"));
+    }
+    let id = |key: &[u8], id: io::Result<u64>| {
+        let id = u32::try_from(pax.number(key).or(id.ok()).unwrap_or(0)).ok();
         id.filter(|&id| id != u32::MAX)
             .ok_or_else(|| refused("its owner's number is too large"))
     };
@@ -141,18 +148,15 @@ fn describe(entry: &mut Entry<'_, impl Read>, kind: u32) -> Result<Node> {
     let [major, minor] = [major, minor].map(|it| it.ok().flatten().unwrap_or(0));
     let mut node = Node {
         mode: kind | header.mode().unwrap_or(0) & 0o7777,
-        uid: id(header.uid())?,
-        gid: id(header.gid())?,
+        uid: id(b"uid", header.uid())?,
+        gid: id(b"gid", header.gid())?,
         // Every file system can store these.
         time: i32::try_from(header.mtime().unwrap_or(0)).map_or(0, i32::cast_unsigned),
         size: if kind == tree::FILE { entry.size() } else { 0 },
         device: (major & 0xfff) << 20 | minor & 0xf_ffff,
         ..Node::default()
     };
-    let extensions = entry.pax_extensions().map_err(unreadable)?;
-    for extension in extensions.into_iter().flatten() {
-        let extension = extension.map_err(unreadable)?;
-        let (key, value) = (extension.key_bytes(), extension.value_bytes());
+    for (key, value) in pax.records() {
         if key.starts_with(b"GNU.sparse.") {
             return Err(refused("sparse files in pax form are not supported"));
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
+use crate::reference::Reference;
 use crate::store::{DOCKER_MANIFEST, OCI_INDEX, Store};
 use crate::stream::Digest;
 use crate::{Result, refused};
@@ -14,6 +15,8 @@ const NAME_KEYS: [&str; 2] = [
     "io.containerd.image.name",
     "org.opencontainers.image.ref.name",
 ];
+/// Marks a signature or an attestation, which is about an image and is none itself.
+const SUBJECT_KEY: &str = "io.containerd.manifest.subject";
 const MOST_NESTING: usize = 8;
 
 /// How an image wants its programs run. What it leaves open is empty.
@@ -31,6 +34,19 @@ pub struct Config {
     pub working_dir: String,
     #[serde(deserialize_with = "or_default")]
     pub user: String,
+    /// A name, with or without `SIG`, or a number.
+    #[serde(deserialize_with = "or_default")]
+    pub stop_signal: String,
+    #[serde(deserialize_with = "or_default")]
+    pub healthcheck: Healthcheck,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Healthcheck {
+    /// `CMD` and a program's words, `CMD-SHELL` and a script, or `NONE`.
+    #[serde(deserialize_with = "or_default")]
+    pub test: Vec<String>,
 }
 
 pub struct Manifest {
@@ -41,10 +57,13 @@ pub struct Manifest {
     pub layers: Vec<Layer>,
 }
 
+#[derive(Clone)]
 pub struct Layer {
     pub file: String,
     /// The digest of the decompressed tar stream.
     pub diff_id: Digest,
+    /// As stored; zero if the manifest does not say.
+    pub size: u64,
 }
 
 /// An image in `manifest.json`.
@@ -71,6 +90,8 @@ struct Listing {
 #[derive(Deserialize)]
 struct Descriptor {
     digest: String,
+    #[serde(default)]
+    size: u64,
     platform: Option<Platform>,
     #[serde(default, deserialize_with = "or_default")]
     annotations: BTreeMap<String, String>,
@@ -80,6 +101,7 @@ struct Descriptor {
 struct Platform {
     os: Option<String>,
     architecture: Option<String>,
+    variant: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -106,21 +128,76 @@ where
     Ok(Option::deserialize(input)?.unwrap_or_default())
 }
 
+/// Where an image's documents come from. Those that are named after a digest are checked here.
+pub trait Documents {
+    /// An index or a manifest.
+    fn listing(&self, file: &str) -> Result<Vec<u8>>;
+
+    fn configuration(&self, file: &str) -> Result<Vec<u8>>;
+}
+
+impl Documents for Store {
+    fn listing(&self, file: &str) -> Result<Vec<u8>> {
+        self.document(file)
+    }
+
+    fn configuration(&self, file: &str) -> Result<Vec<u8>> {
+        self.document(file)
+    }
+}
+
 impl Manifest {
     pub fn find(store: &Store, name: Option<&str>) -> Result<Self> {
-        let (file, layers) = if store.has(DOCKER_MANIFEST) {
-            let (all, _): (Vec<Saved>, _) = document(store, DOCKER_MANIFEST)?;
+        let saved = || {
+            let (all, _): (Vec<Saved>, _) = document(DOCKER_MANIFEST, |it| store.listing(it))?;
             let saved = choose(all, name, |it| it.repo_tags.clone())?;
-            (saved.config, saved.layers)
-        } else if store.has(OCI_INDEX) {
-            from_index(store, name)?
-        } else {
-            return Err(refused(
+            let layers = saved.layers.into_iter().map(|file| (file, 0));
+            Self::new(store, &saved.config, layers.collect())?.with_layers_in(store)
+        };
+        let indexed = || Self::below(store, OCI_INDEX, name)?.with_layers_in(store);
+        match (store.has(DOCKER_MANIFEST), store.has(OCI_INDEX)) {
+            // The first lists only the platform of the machine that saved it, and fewer names.
+            (true, true) => saved().or_else(|first| indexed().map_err(|_| first)),
+            (true, false) => saved(),
+            (false, true) => indexed(),
+            (false, false) => Err(refused(
                 "it has no manifest.json or index.json, so it is neither from `docker save` nor \
                  an OCI layout; unpack an archive of plain files, and name the folder",
-            ));
-        };
-        let (configuration, id): (Configuration, _) = document(store, &file)?;
+            )),
+        }
+    }
+
+    /// The image that an index or a manifest leads to.
+    pub fn below(from: &impl Documents, top: &str, mut name: Option<&str>) -> Result<Self> {
+        let mut file = top.to_owned();
+        for _ in 0..MOST_NESTING {
+            let (mut listing, _): (Listing, _) = document(&file, |it| from.listing(it))?;
+            if let Some(config) = listing.config {
+                let layers = listing.layers.iter().map(|it| Ok((it.file()?, it.size)));
+                return Self::new(from, &config.file()?, layers.collect::<Result<_>>()?);
+            }
+            (listing.manifests).retain(|it| !it.annotations.contains_key(SUBJECT_KEY));
+            let is_ours = |it: &Descriptor| it.platform.as_ref().is_none_or(Platform::is_ours);
+            let (mut ours, others): (Vec<_>, Vec<_>) =
+                listing.manifests.into_iter().partition(is_ours);
+            if ours.is_empty() && !others.is_empty() {
+                let platforms = others.iter().flat_map(|it| &it.platform);
+                return Err(foreign(&Vec::from_iter(platforms.map(Platform::name))));
+            }
+            // The lowest variant runs on every CPU.
+            ours.sort_by_key(|it| it.platform.as_ref().and_then(|it| it.variant.clone()));
+            // Below the top, and without a name, what is left are tags or variants of one image.
+            let is_one = |it: &Descriptor| it.digest == ours[0].digest;
+            if name.is_none() && (file != OCI_INDEX || ours.iter().all(is_one)) {
+                ours.truncate(1);
+            }
+            file = choose(ours, name.take(), Descriptor::names)?.file()?;
+        }
+        Err(refused("its indexes are nested too deeply"))
+    }
+
+    fn new(from: &impl Documents, file: &str, layers: Vec<(String, u64)>) -> Result<Self> {
+        let (configuration, id): (Configuration, _) = document(file, |it| from.configuration(it))?;
         let (platform, diff_ids) = (configuration.platform, configuration.rootfs.diff_ids);
         if !platform.is_ours() {
             return Err(foreign(&[platform.name()]));
@@ -130,12 +207,13 @@ impl Manifest {
             let why = format_args!("{file} has {digests} digests for {layers} layers");
             return Err(refused(why));
         }
-        let layer = |(file, diff_id): (String, &String)| {
-            if !store.has(&file) {
-                return Err(refused(format_args!("the layer {file:?} is missing")));
-            }
+        let layer = |((file, size), diff_id): (_, &String)| {
             let diff_id = Digest::parse(diff_id)?;
-            Ok(Layer { file, diff_id })
+            Ok(Layer {
+                file,
+                diff_id,
+                size,
+            })
         };
         let layers = layers.into_iter().zip(&diff_ids).map(layer);
         Ok(Self {
@@ -144,31 +222,13 @@ impl Manifest {
             layers: layers.collect::<Result<_>>()?,
         })
     }
-}
 
-/// The names of the configuration and the layers.
-fn from_index(store: &Store, mut name: Option<&str>) -> Result<(String, Vec<String>)> {
-    let mut file = OCI_INDEX.to_owned();
-    for _ in 0..MOST_NESTING {
-        let (listing, _): (Listing, _) = document(store, &file)?;
-        if let Some(config) = listing.config {
-            let layers = listing.layers.iter().map(Descriptor::file);
-            return Ok((config.file()?, layers.collect::<Result<_>>()?));
+    fn with_layers_in(self, store: &Store) -> Result<Self> {
+        match self.layers.iter().find(|it| !store.has(&it.file)) {
+            Some(Layer { file, .. }) => Err(refused(format_args!("the layer {file:?} is missing"))),
+            None => Ok(self),
         }
-        let is_ours = |it: &Descriptor| it.platform.as_ref().is_none_or(Platform::is_ours);
-        let (mut ours, others): (Vec<_>, Vec<_>) = listing.manifests.into_iter().partition(is_ours);
-        if ours.is_empty() && !others.is_empty() {
-            let platforms = others.iter().flat_map(|it| &it.platform);
-            return Err(foreign(&Vec::from_iter(platforms.map(Platform::name))));
-        }
-        // Below the top, and without a name, what is left are tags or variants of one image.
-        let is_one = |it: &Descriptor| it.digest == ours[0].digest;
-        if name.is_none() && (file != OCI_INDEX || ours.iter().all(is_one)) {
-            ours.truncate(1);
-        }
-        file = choose(ours, name.take(), Descriptor::names)?.file()?;
     }
-    Err(refused("its indexes are nested too deeply"))
 }
 
 fn choose<T>(all: Vec<T>, name: Option<&str>, names: impl Fn(&T) -> Vec<String>) -> Result<T> {
@@ -178,18 +238,27 @@ fn choose<T>(all: Vec<T>, name: Option<&str>, names: impl Fn(&T) -> Vec<String>)
         (Some(name), _) => format!("it holds no image named {name:?}"),
         (None, count) => format!("it holds {count} images, so `image` needs a `name`"),
     };
-    let only = all.len() == 1;
-    let is_wanted =
-        |it: &T| name.map_or(only, |name| names(it).iter().any(|it| is_named(it, name)));
-    let found = all.into_iter().find(is_wanted);
+    let only = (all.len() == 1).then_some(0);
+    let fit = |it: &T| match name {
+        Some(name) => names(it).iter().filter_map(|it| distance(it, name)).min(),
+        None => only,
+    };
+    let fitting = all.into_iter().filter_map(|it| Some((fit(&it)?, it)));
+    let found = fitting.min_by_key(|it| it.0).map(|it| it.1);
     found.ok_or_else(|| refused(format_args!("{why}; the names are {known:?}")))
 }
 
-/// The registry may be left out, and so may `:latest`.
-fn is_named(full: &str, wanted: &str) -> bool {
+/// Zero for two forms of one name, and one if `wanted` leaves out the start of `full`.
+fn distance(full: &str, wanted: &str) -> Option<u8> {
+    let parsed = |name| Reference::parse(name).ok();
+    if full == wanted || parsed(full).is_some_and(|it| Some(it) == parsed(wanted)) {
+        return Some(0);
+    }
     let forms = [Some(full), full.strip_suffix(":latest")];
     let mut rests = forms.into_iter().filter_map(|it| it?.strip_suffix(wanted));
-    rests.any(|rest| rest.is_empty() || rest.ends_with('/'))
+    rests
+        .any(|it| it.is_empty() || it.ends_with('/'))
+        .then_some(1)
 }
 
 fn foreign(platforms: &[String]) -> crate::Error {
@@ -200,16 +269,19 @@ fn foreign(platforms: &[String]) -> crate::Error {
 }
 
 /// Parses a file, and checks its digest if it is named after one.
-fn document<T: DeserializeOwned>(store: &Store, file: &str) -> Result<(T, Digest)> {
+fn document<T: DeserializeOwned>(
+    file: &str,
+    obtain: impl FnOnce(&str) -> Result<Vec<u8>>,
+) -> Result<(T, Digest)> {
     let read = || {
-        let bytes = store.document(file)?;
+        let bytes = obtain(file)?;
         let digest = Digest::of(&bytes);
         let stem = file.trim_start_matches("sha256:").trim_end_matches(".json");
         if let Some(named) = blob_digest(file).or_else(|| Digest::from_hex(stem)) {
             named.check(&digest)?;
         }
-        let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
-        Ok((serde_json::from_slice(text).map_err(refused)?, digest))
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        Ok((serde_json::from_str(&text).map_err(refused)?, digest))
     };
     read().map_err(|error: crate::Error| error.within(file.escape_debug()))
 }
@@ -218,9 +290,20 @@ pub fn blob_digest(file: &str) -> Option<Digest> {
     Digest::from_hex(file.strip_prefix(BLOBS)?)
 }
 
+pub fn blob_file(digest: &Digest) -> String {
+    format!("{BLOBS}{}", digest.hex())
+}
+
+impl Layer {
+    /// For messages.
+    pub fn title(&self, index: usize) -> String {
+        format!("layer {} ({})", index + 1, self.file.escape_debug())
+    }
+}
+
 impl Descriptor {
     fn file(&self) -> Result<String> {
-        Ok(format!("{BLOBS}{}", Digest::parse(&self.digest)?.hex()))
+        Ok(blob_file(&Digest::parse(&self.digest)?))
     }
 
     fn names(&self) -> Vec<String> {

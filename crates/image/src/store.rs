@@ -14,7 +14,7 @@ use crate::{Result, refused};
 pub const DOCKER_MANIFEST: &str = "manifest.json";
 pub const OCI_INDEX: &str = "index.json";
 
-const DOCUMENT_BYTES: u64 = 16 << 20;
+pub const DOCUMENT_BYTES: u64 = 16 << 20;
 const MOST_MEMBERS: usize = 100_000;
 const MOST_LINKS: usize = 8;
 
@@ -40,20 +40,21 @@ enum Member {
     Link(PathBuf),
 }
 
+/// Whether a path is a folder of plain files, which has no settings.
+pub fn is_bare_root(path: &Path) -> bool {
+    let has = |name| path.join(name).exists();
+    let is_layout = has("oci-layout") || (has(OCI_INDEX) && has("blobs"));
+    path.is_dir() && !is_layout && !has(DOCKER_MANIFEST)
+}
+
 impl Store {
     /// `None` for a plain folder.
     pub fn open(path: &Path, limit: Size) -> Result<Option<Self>> {
-        let has = |name| path.join(name).exists();
-        let archive = if !path.is_dir() {
-            Some(Archive::scan(path, limit)?)
-        } else if has("oci-layout")
-            || (has(OCI_INDEX) && has("blobs"))
-            || (has(DOCKER_MANIFEST) && has("repositories"))
-        {
-            None
-        } else {
+        if is_bare_root(path) {
             return Ok(None);
-        };
+        }
+        let archive = (!path.is_dir()).then(|| Archive::scan(path, limit));
+        let archive = archive.transpose()?;
         let path = path.to_owned();
         Ok(Some(Self { path, archive }))
     }
@@ -114,7 +115,7 @@ impl Archive {
             let budget = Budget::new(limit, &|| false);
             let input = budget.meter(compression.undo(input).map_err(refused)?);
             let mut room = 4 * DOCUMENT_BYTES;
-            budget.walk(input, |entry| this.note(entry, &mut room))?;
+            budget.walk(input, |entry, _| this.note(entry, &mut room))?;
         }
         Ok(this)
     }

@@ -1,6 +1,6 @@
 //! The contents of `summary.json`. `docs/commands.md` describes each field.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 use std::time::Duration;
@@ -18,6 +18,8 @@ pub struct Summary {
     pub format: u32,
     pub netlapse: &'static str,
     pub kernel: Option<KernelIdentity>,
+    /// Those of registries, each with its digest.
+    pub images: BTreeSet<String>,
     pub scenario: String,
     pub seed: u64,
     pub ok: bool,
@@ -200,6 +202,8 @@ impl Summary {
 
     /// Records the measurements of a run whose output is in `out`.
     pub fn measure(&mut self, scenario: &Scenario, out: &Path) {
+        let images = scenario.hosts().filter_map(|it| it.2.image.as_ref());
+        self.images = images.filter_map(|it| it.pulled_name()).collect();
         self.sample_seconds = scenario.sample.map(Span::as_secs_f64);
         for (name, value) in crate::metrics::measure(scenario, out) {
             self.metrics.insert(name.clone(), value.clone().ok());

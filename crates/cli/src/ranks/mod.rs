@@ -34,6 +34,7 @@ pub fn main(transport: Box<dyn Transport>) -> ExitCode {
     let team = Arc::new(Team::new(transport));
     let leads = team.rank() == 0;
     catch_interruptions();
+    netlapse_image::report_to(crate::terminal::announce);
     let command = Command::try_parse();
     let result = match &command {
         Ok(Command::Start { run: it, spread }) => run(&team, it, spread),

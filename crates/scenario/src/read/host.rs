@@ -20,8 +20,8 @@ keys! {
         run: (PROCESS | command),
         /// Commands that finish, in order, before `run` starts.
         setup: (command),
-        /// An OCI layout, a `docker save` archive or a folder, as the root. Default: this machine's
-        /// root.
+        /// `docker://NAME`, an OCI layout, a `docker save` archive or a folder, as the root. Default:
+        /// this machine's root.
         image: text | IMAGE,
         /// Guest RAM; only what is touched costs real memory. Default: 1GiB.
         memory: size,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use netlapse_image::{Config, DEFAULT_LIMIT, Image, Source};
+use netlapse_image::{Config, DEFAULT_LIMIT, Image, SCHEME, Source};
 
 use super::{Reader, host, process};
 use crate::keys::{Fields, keys};
@@ -23,7 +23,7 @@ keys! {
 }
 
 const NOT_FOUND: &str =
-    "`image` is a file or a folder; `docker save NAME -o NAME.tar` makes one of a registry's image";
+    "`image` is a folder, a file as `docker save` writes it, or `docker://NAME` to pull one";
 
 /// The images read so far: the members of a group share theirs.
 pub(super) type Opened = BTreeMap<Source, (Image, Rc<Config>)>;
@@ -33,7 +33,10 @@ impl Reader<'_> {
         let map = value.or_map_of("path");
         let fields = IMAGE.read(&map)?;
         let path = fields.required("path")?;
-        let found = source::resolve(&self.scenario.folder.join(path.text("a path")?));
+        let found = match path.text("a path")? {
+            name if name.starts_with(SCHEME) => Ok(name.into()),
+            file => source::resolve(&self.scenario.folder.join(file)),
+        };
         let source = Source {
             path: found.map_err(|cause| path.error(cause).help(NOT_FOUND))?,
             name: fields.optional("name", |name| Ok(name.text("a name")?.to_owned()))?,
