@@ -90,7 +90,7 @@ topology:
         - sh -c 'echo $$A $$B $$C; cat /etc/greeting'
         - ping -c 1 -M do -s 9000 192.168.1.2
         - ping -c 1 10.9.0.2
-        - ping -c 1 pc2
+        - ping -4 -c 1 pc2
     pc2: {mgmt-ipv4: 172.20.20.2, exec: [ip addr add 192.168.1.2/24 dev lan]}
     box: {kind: nokia_srlinux}
     br: {kind: bridge}
@@ -233,10 +233,11 @@ def test_shadows_expectations_hold_and_fail_as_there(lab):
               shutdown_signal: SIGINT
               expected_final_state: {signaled: SIGINT}
             - {path: "true", expected_final_state: running}
+            - {path: sleep, args: "9", shutdown_time: 2}
         """,
     )
     result = lab.run(imported(lab), status=1)
-    assert [it["name"] for it in result.summary["processes"] if not it["ok"]] == ["true"]
+    assert [it["name"] for it in result.summary["processes"] if not it["ok"]] == ["true", "sleep-3"]
     assert result.output("a", "show") == "own common no\n"
     assert result.process("a", "sleep-2")["ended_seconds"] == pytest.approx(3.5, abs=0.1)
 
@@ -253,6 +254,56 @@ def test_a_lab_runs_with_its_names_files_and_commands(lab):
     ]
     for note in ["`nokia_srlinux` cannot run", "`ports`", "nowhere: pc2:eth1", "alpine_3.tar"]:
         assert note in notes
+
+
+ADVERTISE = """\
+import socket, struct
+s = socket.socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_ICMPV6)
+s.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
+place = socket.if_nametoindex("br0")
+group = socket.inet_pton(socket.AF_INET6, "ff02::2") + struct.pack("I", place)
+s.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_JOIN_GROUP, group)
+while s.recv(999)[0] != 133:
+    pass
+message = struct.pack("!BBHBBHIIBBBBIII", 134, 0, 0, 64, 0, 0, 0, 0, 3, 4, 64, 0xC0, 99, 99, 0)
+s.sendto(message + socket.inet_pton(socket.AF_INET6, "2001:db8::"), ("ff02::1", 0, 0, place))
+"""
+
+
+def test_a_labs_nodes_start_as_its_containers_do(lab):
+    (lab.folder / "advertise.py").write_text(ADVERTISE)
+    (lab.folder / "pc.env").write_text('export A="two words" # a note\n')
+    convert(
+        lab,
+        """
+        name: t
+        topology:
+          defaults: {kind: Linux}
+          nodes:
+            sw: {exec: [ip addr add 10.0.0.1/24 dev br0, python3 advertise.py]}
+            br0|sw: {kind: bridge, network-mode: "container:sw"}
+            pc:
+              labels: {my.role: end}
+              env-files: [pc.env]
+              exec:
+                - exit 1
+                - A=1
+                - printenv A CLAB_INTFS CLAB_LABEL_MY_ROLE CLAB_LABEL_CLAB_NODE_LONGNAME
+                - printenv A CLAB_INTFS CLAB_LABEL_MY_ROLE CLAB_LABEL_CLAB_NODE_LONGNAME
+                - ip addr add 10.0.0.2/24 dev eth1
+                - sleep 15
+                - sh -c "ip route show default; ip -6 route show default; ip -br addr show eth1"
+                - ping -c 1 10.0.0.1
+                - ping -c 1 172.20.20.1
+                - ping -6 -c 1 sw
+          links:
+            - endpoints: ["pc:eth1", "br0|sw:port"]
+        """,
+    )
+    output = lab.run(imported(lab)).output("pc", "exec")
+    assert output.startswith("two words\n1\nend\nclab-t-pc\ndefault via 172.20.20.1 ")
+    assert "default via 3fff:172:20:20::1 " in output and " 2001:db8::" in output
+    assert output.count(" 1 received") == 3 and "(3fff:172:20:20::2)" in output
 
 
 def test_without_out_the_scenario_is_all_of_standard_output(lab):
@@ -272,6 +323,7 @@ MISTAKES = [
     (GML.replace("target 1 ", "target 9 "), "input:7: this edge's target `9` is no node"),
     (GML.replace("179.5", "east"), "input:3: expected degrees for `Longitude`"),
     (GML.replace("id 3", "id 2"), "input:6: a second node"),
+    (GML.replace("Middle", "Genève").encode("latin-1"), "line 4: this is not UTF-8 text"),
     (GML[:-3], "input:1: this `graph [` is never closed"),
     (GRAPHML.replace('<node id="7"/>', "<node id=7/>"), "input:10: bad XML"),
     (SHADOW.replace("1m", "1 day"), "input:1:22"),
@@ -279,6 +331,7 @@ MISTAKES = [
     (SHADOW.replace("{graph: {type: 1_gbit_switch}}", f"\n  graph:{INLINE}"), "input:7: this edge"),
     (LAB.replace("pc2:lan", "pc3:lan"), "did you mean `pc2`"),
     (LAB.replace("pc2:lan", "pc2:eth1"), "`pc2:eth1` is on two links"),
+    (LAB.replace("-s 9000", "-s {{ add 1 1 }}"), "input:18: this is a Go template"),
     (LAB + "{{- if .more }}\n", "input:32: this is a Go template"),
 ]
 

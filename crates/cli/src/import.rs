@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use netlapse_import::{HEADING, Options};
+use netlapse_import::{HEADING, Imported, Options};
 use netlapse_scenario::Overrides;
 use netlapse_units::Rate;
 
@@ -32,6 +32,9 @@ pub struct Arguments {
     /// For containerlab: the folder of saved images [default: images, beside the file]
     #[arg(long, value_name = "DIR")]
     images: Option<PathBuf>,
+    /// For containerlab: take the images that are not saved from their registries
+    #[arg(long)]
+    pull: bool,
 }
 
 pub fn import(arguments: &Arguments) -> Result<Status, Failure> {
@@ -42,6 +45,7 @@ pub fn import(arguments: &Arguments) -> Result<Status, Failure> {
         at: arguments.at.clone(),
         rate: arguments.rate,
         images: arguments.images.clone(),
+        pull: arguments.pull,
     };
     let imported = netlapse_import::import(&arguments.file, destination, &options)?;
     match out {
@@ -55,14 +59,19 @@ pub fn import(arguments: &Arguments) -> Result<Status, Failure> {
         tell("note: the scenario's paths start at the current folder: save it here\n");
     }
     // It is written first, so that what the other tool allows and we do not can be mended there.
-    validate(&imported.yaml, destination).map_err(|Failure { message, .. }| {
+    validate(&imported, destination).map_err(|Failure { message, .. }| {
         Status::Usage.because(format!("the imported scenario needs mending: {message}"))
     })?;
     Ok(Status::Success)
 }
 
-fn validate(yaml: &str, path: &Path) -> Result<(), Failure> {
-    let scenario = netlapse_scenario::parse(yaml, path, &Overrides::default())?;
+/// Asks no registry.
+fn validate(imported: &Imported, path: &Path) -> Result<(), Failure> {
+    let overrides = Overrides {
+        sets: imported.stand_ins.clone(),
+        ..Overrides::default()
+    };
+    let scenario = netlapse_scenario::parse(&imported.yaml, path, &overrides)?;
     plan(scenario).map(drop)
 }
 

@@ -6,6 +6,7 @@ use netlapse_scenario::Place;
 use netlapse_scenario::foreign::check_host_name;
 
 use crate::notes::Notes;
+use crate::subnet::Subnet;
 use crate::yaml::{Map, Yaml, scalar};
 
 /// Leaves room for endings such as `-2` and `-host10`.
@@ -17,11 +18,14 @@ pub struct Draft {
     pub settings: Map,
     pub hosts: Vec<(String, Map)>,
     pub routers: Vec<String>,
+    /// Routers with no routes. A scenario has these or the others.
+    dead_ends: Vec<String>,
     pub switches: Vec<String>,
     links: Vec<Map>,
     link_names: Names,
     /// Of hosts, routers and switches.
     pub names: Names,
+    pub stand_ins: Vec<String>,
 }
 
 impl Draft {
@@ -42,6 +46,25 @@ impl Draft {
         self.links.push(link);
     }
 
+    /// Links a node that has these addresses to a switch.
+    pub fn plug(&mut self, node: &str, switch: &str, addresses: Vec<String>, mut keys: Map) {
+        let mut ends = Map::default();
+        match &addresses[..] {
+            [only] => ends.set(node, only),
+            _ => ends.put(node, addresses),
+        }
+        keys.put("addresses", ends);
+        self.link(node, switch, keys);
+    }
+
+    /// Adds a router in the place of Docker's machine. It answers, and leads nowhere.
+    pub fn gateway(&mut self, switch: &str, subnets: &[Subnet], keys: Map) {
+        let name = self.names.for_node(&format!("{switch}-gateway"));
+        let addresses = subnets.iter().map(|it| it.with_length(it.gateway));
+        self.plug(&name, switch, addresses.collect(), keys);
+        self.dead_ends.push(name);
+    }
+
     /// Adds a switch named like `wish`, and returns its name.
     pub fn switch(&mut self, wish: &str) -> String {
         let name = self.names.for_node(wish);
@@ -49,11 +72,24 @@ impl Draft {
         name
     }
 
+    /// Lets the scenario be checked without a host's image, which gives this process its command.
+    pub fn stand_in_for_image(&mut self, host: &str, process: &str) {
+        self.stand_ins.push(format!("hosts.{host}.image=null"));
+        for change in ["args=null", "cmd=true"] {
+            (self.stand_ins).push(format!("hosts.{host}.run.{process}.{change}"));
+        }
+    }
+
     pub fn into_yaml(self) -> String {
         let mut out = Yaml::from(self.settings).block(0);
         write_hosts(&self.hosts, &mut out);
+        let mut dead_ends = Map::default();
+        for name in &self.dead_ends {
+            dead_ends.put(name, Map::default().with("routing", "manual"));
+        }
         let sections = [
             ("routers:", Yaml::from(self.routers)),
+            ("routers:", dead_ends.into()),
             ("switches:", self.switches.into()),
             ("links:", self.links.into()),
         ];
@@ -65,6 +101,11 @@ impl Draft {
         }
         out
     }
+}
+
+/// A veth pair has no delay or rate of its own, and a link must have both.
+pub fn veth() -> Map {
+    Map::default().with("delay", "10us").with("rate", "10Gbit")
 }
 
 /// A host that equals an earlier one is written as its alias.

@@ -137,7 +137,7 @@ mod tests {
 
     #[test]
     fn strings_hold_brackets_and_entities() {
-        let file = Text::decode(Path::new("g"), GRAPH.as_bytes());
+        let file = Text::decode(Path::new("g"), GRAPH.as_bytes()).unwrap();
         let graph = parse(&file).unwrap();
         assert_eq!(graph.nodes[0].get("label"), Some("A & [B]"));
         assert_eq!(graph.edges[0].0, [1, 0]);
@@ -154,8 +154,9 @@ mod tests {
         fn damage_gives_a_graph_or_an_error_with_a_line(at in 0..GRAPH.len(), put in "[\\[\\]\"# \na1é]{0,3}") {
             let mut bytes = GRAPH.as_bytes().to_vec();
             bytes.splice(at..=at, put.bytes());
-            let file = Text::decode(Path::new("g"), &bytes);
-            if let Err(error) = parse(&file) {
+            if let Ok(file) = Text::decode(Path::new("g"), &bytes)
+                && let Err(error) = parse(&file)
+            {
                 prop_assert!(error.message().starts_with("g:"));
             }
         }

@@ -6,8 +6,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use netlapse_scenario::foreign::{Value, contents, folder_of, with_unix_lines};
-use netlapse_scenario::{Error, Source};
+use netlapse_scenario::foreign::{Value, contents, folder_of};
+use netlapse_scenario::{Error, Source, text};
 use regex::Regex;
 
 use crate::Result;
@@ -22,20 +22,18 @@ pub struct Text {
 
 impl Text {
     pub fn read(path: &Path) -> io::Result<Self> {
-        Ok(Self::decode(path, &contents(path)?))
+        Self::decode(path, &contents(path)?)
     }
 
-    /// Takes UTF-8, UTF-16 with a byte-order mark, and else Latin-1, which is GML's own.
-    pub fn decode(path: &Path, bytes: &[u8]) -> Self {
-        let text = match encoding_rs::UTF_8.decode(bytes) {
-            (text, _, false) => text,
-            _ => encoding_rs::WINDOWS_1252.decode(bytes).0,
-        };
-        Self {
+    pub fn decode(path: &Path, bytes: &[u8]) -> io::Result<Self> {
+        let decoded = text::decode(bytes);
+        let checked = decoded.check();
+        checked.map_err(|cause| io::Error::other(format!("line {}: {cause}", cause.line)))?;
+        Ok(Self {
             name: path.display().to_string(),
-            text: with_unix_lines(&text),
+            text: decoded.text,
             lines_before: 0,
-        }
+        })
     }
 
     /// An error at a byte of the text.
@@ -144,9 +142,7 @@ pub fn words(value: &Value) -> Result<Vec<String>> {
 
 /// A word as `sh` needs it.
 pub fn quoted(word: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@%+,".contains(c);
-    match !word.is_empty() && word.chars().all(plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
+    // No argument or path can hold a zero byte, and the YAML reader refuses one.
+    let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
+    quoted.unwrap_or_default().into_owned()
 }

@@ -4,15 +4,19 @@
 //! as YAML. What it drops or guesses goes into the `Notes`. A new format is a module and a row.
 
 mod containerlab;
+mod dotenv;
 mod draft;
 mod gml;
 mod graph;
 mod graphml;
+mod images;
 mod input;
+mod interpolate;
 mod netspec;
 mod notes;
 mod programs;
 mod shadow;
+mod subnet;
 mod yaml;
 mod zoo;
 
@@ -42,6 +46,8 @@ pub struct Options {
     pub rate: Option<Rate>,
     /// The folder of saved container images.
     pub images: Option<PathBuf>,
+    /// A lab's images that are not saved come from their registries.
+    pub pull: bool,
 }
 
 #[derive(Debug)]
@@ -51,6 +57,8 @@ pub struct Imported {
     pub notes: Vec<String>,
     /// Whether the scenario works only in its destination's folder.
     pub has_paths: bool,
+    /// Values for `--set` with which it can be checked though its images are not on this machine.
+    pub stand_ins: Vec<String>,
 }
 
 struct Format {
@@ -76,7 +84,7 @@ const FORMATS: &[Format] = &[
     Format {
         name: "a containerlab file",
         recognises: containerlab::recognises,
-        flags: &["--images"],
+        flags: &["--images", "--pull"],
         convert: containerlab::convert,
     },
     Format {
@@ -105,9 +113,10 @@ pub fn import(file: &Path, destination: &Path, options: &Options) -> Result<Impo
     let format = recognise(&input)?;
     options.check(format)?;
     let mut notes = Notes::default();
-    let draft = (format.convert)(&input, options, &mut notes)
+    let mut draft = (format.convert)(&input, options, &mut notes)
         .map_err(|error| input.file.quoted_in(error))?;
     let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let stand_ins = std::mem::take(&mut draft.stand_ins);
     let body = draft.into_yaml();
     if body.contains("{{i}}") || input.file.text.contains("{{host}}") {
         notes.say("netlapse replaces `{{i}}` and `{{host}}` in a host's text; the file has them");
@@ -120,6 +129,7 @@ pub fn import(file: &Path, destination: &Path, options: &Options) -> Result<Impo
         ),
         notes: notes.into_lines(),
         has_paths: input.gave_relative_paths(),
+        stand_ins,
     })
 }
 
@@ -140,6 +150,7 @@ impl Options {
             ("--at", !self.at.is_empty()),
             ("--rate", self.rate.is_some()),
             ("--images", self.images.is_some()),
+            ("--pull", self.pull),
         ];
         let unfit = |(flag, given): &(&str, bool)| *given && !format.flags.contains(flag);
         match flags.into_iter().find(unfit) {

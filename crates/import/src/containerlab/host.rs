@@ -1,13 +1,15 @@
 //! A Linux node as a host: its image, files and commands.
 
-use std::path::{Path, PathBuf};
-
+use netlapse_image::is_bare_root;
 use netlapse_scenario::foreign::Value;
 use netlapse_units::Size;
 
+use super::interfaces;
 use super::node::{Node, Role};
 use crate::Result;
-use crate::input::{Input, Text, quoted, required, scalar, words};
+use crate::draft::Draft;
+use crate::images::{self, Images};
+use crate::input::{Input, quoted, required, scalar, words};
 use crate::notes::Notes;
 use crate::programs::{GUEST_PATH, search};
 use crate::yaml::Map;
@@ -19,6 +21,8 @@ const KEYS: &[&str] = &[
     "binds",
     "env",
     "env-files",
+    "labels",
+    "type",
     "sysctls",
     "entrypoint",
     "cmd",
@@ -32,65 +36,101 @@ const KEYS: &[&str] = &[
     "network-mode",
 ];
 const STAGES: [&str; 4] = ["create", "create-links", "configure", "healthy"];
-const INTERFACE_BYTES: usize = 15;
 
 pub struct Lab<'a> {
     pub input: &'a Input,
     pub name: &'a str,
-    /// The folder of saved images.
-    pub images: PathBuf,
+    /// Of the containers' names.
+    pub prefix: &'a str,
+    pub images: Images,
+    pub pull: bool,
+}
+
+/// What a node runs on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Root {
+    Machine,
+    /// A folder with no settings.
+    Bare,
+    Image,
 }
 
 impl Lab<'_> {
-    pub fn host(&self, node: &Node, notes: &mut Notes) -> Result<Map> {
+    pub fn host(&self, node: &Node, draft: &mut Draft, notes: &mut Notes) -> Result<Map> {
         let mut host = Map::default();
+        let route = |via| Map::default().with("to", "default").with("via", via);
+        let routes = Vec::from_iter(node.gateways.iter().map(route));
         if node.role != Role::Linux {
+            host.put("routes", routes);
+            host.put("setup", Vec::from_iter(interfaces::bridging(node)));
             return Ok(host);
         }
         for layer in &node.layers {
             notes.drop_other_keys(layer, "nodes", KEYS)?;
         }
-        let name = node
-            .get("image")
-            .map(|it| it.text("an image's name"))
-            .transpose()?;
-        let image = name.and_then(|name| self.image(name, notes));
-        if let Some(saved) = &image {
-            host.set("image", self.input.for_scenario(saved));
-        }
+        let root = self.image(node, &mut host, draft, notes)?;
         if let Some(memory) = node.get("memory") {
             host.set("memory", size(memory)?);
         }
         host.put("env", self.environment(node)?);
-        // A veth has an IPv6 link-local address, on which unnumbered BGP and OSPFv3 rely.
-        let mut sysctl = Map::default().with("net.ipv6.conf.all.disable_ipv6", 0);
+        let mut sysctl = interfaces::settings(node);
         merge(node, "sysctls", &mut sysctl)?;
         host.put("sysctl", sysctl);
+        host.put("routes", routes);
         host.put("files", self.files(node, notes)?);
-        host.put("setup", Vec::from_iter(renaming(node, notes)));
-        host.put("run", self.processes(node, image.as_deref(), notes)?);
+        let setup = [
+            interfaces::bridging(node),
+            interfaces::renaming(node, notes),
+        ];
+        host.put("setup", Vec::from_iter(setup.into_iter().flatten()));
+        host.put("run", self.processes(node, root, notes)?);
         Ok(host)
     }
 
-    /// No registry is in reach, so an image counts only if it has been saved.
-    fn image(&self, name: &str, notes: &mut Notes) -> Option<PathBuf> {
-        let stem = name.replace(['/', ':', '@'], "_");
-        let [archive, folder] = [format!("{stem}.tar"), stem].map(|it| self.images.join(it));
-        if let Some(saved) = [&archive, &folder].into_iter().find(|it| it.exists()) {
-            return Some(saved.clone());
+    fn image(
+        &self,
+        node: &Node,
+        host: &mut Map,
+        draft: &mut Draft,
+        notes: &mut Notes,
+    ) -> Result<Root> {
+        let Some(value) = node.get("image") else {
+            return Ok(Root::Machine);
+        };
+        let name = value.text("an image's name")?;
+        if let Some(saved) = self.images.saved(name) {
+            host.set("image", self.input.for_scenario(&saved));
+            return Ok(if is_bare_root(&saved) {
+                Root::Bare
+            } else {
+                Root::Image
+            });
         }
-        let [folder, archive] =
-            [&self.images, &archive].map(|it| quoted(&it.display().to_string()));
+        if self.pull {
+            host.set("image", images::to_pull(value)?);
+            draft.stand_in_for_image(&node.name, "main");
+            return Ok(Root::Image);
+        }
         notes.say(format!(
             "the nodes of {name} use this machine's programs; for the image, \
-             run `mkdir -p {folder} && docker save -o {archive} {}` and import again",
-            quoted(name)
+             import again with --pull, or after `{}`",
+            self.images.how_to_save(name)
         ));
-        None
+        Ok(Root::Machine)
+    }
+
+    /// The name of the node's container.
+    pub fn long_name(&self, node: &Node) -> String {
+        let (lab, node) = (self.name, node.old_name);
+        match self.prefix {
+            "" => node.to_owned(),
+            "__lab-name" => format!("{lab}-{node}"),
+            prefix => format!("{prefix}-{lab}-{node}"),
+        }
     }
 
     /// Replaces containerlab's magic variables.
-    fn expand(&self, node: &Node, text: &str) -> String {
+    pub fn expand(&self, node: &Node, text: &str) -> String {
         let folder = self.input.folder.display();
         text.replace("__clabNodeDir__", "__clabDir__/__clabNodeName__")
             .replace("__clabDir__", &format!("{folder}/__clabLabName__"))
@@ -98,34 +138,9 @@ impl Lab<'_> {
             .replace("__clabNodeName__", node.old_name)
     }
 
-    fn environment(&self, node: &Node) -> Result<Map> {
-        let mut variables = Map::default();
-        for file in node.all("env-files").flat_map(Value::items) {
-            let path = self.input.resolve(&self.expand(node, file.text("a path")?));
-            let read = Text::read(&path)
-                .map_err(|it| file.error(format!("cannot read {}: {it}", path.display())))?;
-            let lines = read
-                .text
-                .lines()
-                .map(str::trim)
-                .filter(|it| !it.starts_with('#'));
-            for (name, value) in lines.filter_map(|it| it.split_once('=')) {
-                let bare = ['"', '\'']
-                    .into_iter()
-                    .find_map(|it| value.strip_prefix(it)?.strip_suffix(it));
-                variables.set(
-                    name.trim_start_matches("export ").trim(),
-                    bare.unwrap_or(value),
-                );
-            }
-        }
-        merge(node, "env", &mut variables)?;
-        Ok(variables)
-    }
-
     fn files(&self, node: &Node, notes: &mut Notes) -> Result<Map> {
         let mut files = Map::default();
-        for bind in node.all("binds").flat_map(Value::items) {
+        for bind in node.items("binds") {
             let text = self.expand(node, scalar(bind)?);
             let [from, to, ..] = text.split(':').collect::<Vec<_>>()[..] else {
                 return Err(bind.expected("`source:destination`"));
@@ -152,55 +167,47 @@ impl Lab<'_> {
         Ok(files)
     }
 
-    fn processes(&self, node: &Node, image: Option<&Path>, notes: &mut Notes) -> Result<Vec<Map>> {
+    fn processes(&self, node: &Node, root: Root, notes: &mut Notes) -> Result<Vec<Map>> {
         let mut common = Map::default();
         if let Some(delay) = node.get("startup-delay") {
             common.set("at", format!("{}s", delay.integer(0..=u32::MAX)?));
-        }
-        if let Some(user) = node.get("user") {
-            common.set("user", user.text("a user")?);
         }
         let mut run = Vec::new();
         let parts = ["entrypoint", "cmd"]
             .into_iter()
             .filter_map(|key| node.get(key));
         let argv = parts.map(words).collect::<Result<Vec<_>>>()?.concat();
-        let follows_image = image.is_some_and(has_settings) && node.get("entrypoint").is_none();
+        let follows_image = root == Root::Image && node.get("entrypoint").is_none();
         let is_unknown = |it: &String| !it.contains('/') && search(GUEST_PATH, it).is_none();
-        if image.is_none() && argv.first().is_some_and(is_unknown) {
+        if root == Root::Machine && argv.first().is_some_and(is_unknown) {
             let command = format!("`{}` of {}", argv[0], node.name);
             notes.about("dropped the commands that need their image", command);
         } else if follows_image || !argv.is_empty() {
             let mut main = Map::default().with("name", "main");
             main.put(if follows_image { "args" } else { "cmd" }, argv);
+            if let Some(user) = node.get("user") {
+                main.set("user", user.text("a user")?);
+            }
             run.push(main.with("daemon", true));
         }
         let mut script = String::new();
         for command in commands(node, notes)? {
             let argv = words(command)?;
             let line = Vec::from_iter(argv.iter().map(|it| quoted(&self.expand(node, it))));
-            script += &(line.join(" ") + "\n");
+            // As no shell starts it in containerlab, `cd`, `exit` and `A=1` are programs too.
+            script += &format!("(exec {})\n", line.join(" "));
         }
         if !script.is_empty() {
             // containerlab logs a command that fails, and goes on.
-            run.push(
-                Map::default()
-                    .with("name", "exec")
-                    .with("cmd", script)
-                    .with("expect", "any"),
-            );
+            let mut exec = Map::default().with("name", "exec").with("cmd", script);
+            if root == Root::Image {
+                exec.set("user", 0);
+            }
+            run.push(exec.with("expect", "any"));
         }
         run.iter_mut().for_each(|it| it.extend(common.clone()));
         Ok(run)
     }
-}
-
-/// Any other folder is a bare root.
-fn has_settings(image: &Path) -> bool {
-    image.is_file()
-        || ["index.json", "manifest.json"]
-            .iter()
-            .any(|it| image.join(it).exists())
 }
 
 /// Those of the stages, then those of `exec`.
@@ -230,38 +237,17 @@ fn commands<'a>(node: &Node<'a>, notes: &mut Notes) -> Result<Vec<&'a Value>> {
             }
         }
     }
-    commands.extend(node.all("exec").flat_map(Value::items));
+    commands.extend(node.items("exec"));
     Ok(commands)
 }
 
-fn merge(node: &Node, key: &str, into: &mut Map) -> Result<()> {
+pub fn merge(node: &Node, key: &str, into: &mut Map) -> Result<()> {
     for map in node.all(key) {
         for entry in map.entries("a map")? {
             into.set(&entry.key, scalar(&entry.value)?);
         }
     }
     Ok(())
-}
-
-/// A script that gives the interfaces the lab's names. It takes two steps, as names may swap.
-fn renaming(node: &Node, notes: &mut Notes) -> Option<String> {
-    let (mut away, mut back) = (String::new(), String::new());
-    for (index, name) in node.interfaces.iter().enumerate() {
-        let fit = name.replace(['/', ' ', ':'], "-");
-        if fit.is_empty() || fit.len() > INTERFACE_BYTES {
-            notes.about(
-                "Linux allows no such interface name",
-                format!("{}:{name} is eth{index}", node.name),
-            );
-        } else if fit != format!("eth{index}") {
-            away +=
-                &format!("ip link set eth{index} down\nip link set eth{index} name was{index}\n");
-            let fit = quoted(&fit);
-            back += &format!("ip link set was{index} name {fit}\nip link set {fit} up\n");
-        }
-    }
-    let keep = "echo 1 > /proc/sys/net/ipv6/conf/all/keep_addr_on_down";
-    (!away.is_empty()).then(|| format!("set -e\n{keep}\n{away}{back}"))
 }
 
 /// containerlab takes `1G`, `1Gb` and `1GiB`, all in bytes.

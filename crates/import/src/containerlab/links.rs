@@ -6,7 +6,7 @@ use netlapse_scenario::foreign::{Value, nearest};
 
 use super::node::{Node, Role};
 use crate::Result;
-use crate::draft::Draft;
+use crate::draft::{Draft, veth};
 use crate::input::{required, scalar};
 use crate::notes::Notes;
 use crate::yaml::Map;
@@ -14,14 +14,12 @@ use crate::yaml::Map;
 const KEYS: &[&str] = &["type", "endpoints", "endpoint", "mtu", "ipv4", "ipv6"];
 const END_KEYS: &[&str] = &["node", "interface", "ipv4", "ipv6"];
 const DEFAULT_MTU: u16 = 9500;
-
-/// A veth pair has no delay or rate of its own, and a link must have both.
-pub fn veth() -> Map {
-    Map::default().with("delay", "10us").with("rate", "10Gbit")
-}
+const LEAST_IPV6_MTU: u16 = 1280;
 
 struct End<'a> {
     node: usize,
+    /// Which of that node's bridges it is a port of.
+    bridge: Option<usize>,
     interface: &'a str,
     addresses: Vec<String>,
 }
@@ -41,7 +39,12 @@ pub fn build(
     notes: &mut Notes,
 ) -> Result<()> {
     notes.say("guessed 10us and 10Gbit for every link");
-    let by_name: HashMap<_, _> = nodes.iter().map(|it| it.old_name).zip(0..).collect();
+    let mut by_name = HashMap::new();
+    for (index, node) in nodes.iter().enumerate() {
+        by_name.insert(node.old_name, (index, None));
+        let bridges = node.bridges.iter().enumerate();
+        by_name.extend(bridges.map(|(bridge, it)| (it.0, (index, Some(bridge)))));
+    }
     let (mut pending, mut seen) = (Vec::new(), HashSet::new());
     for value in values {
         let link = read(value, &by_name, notes)?;
@@ -75,7 +78,14 @@ pub fn build(
 
 fn add(link: Link, management: &str, nodes: &mut [Node], draft: &mut Draft, notes: &mut Notes) {
     for end in &link.ends {
-        nodes[end.node].interfaces.push(end.interface.to_owned());
+        let node = &mut nodes[end.node];
+        if let Some(bridge) = end.bridge {
+            node.bridges[bridge].1.push(node.interfaces.len());
+        }
+        if link.mtu < LEAST_IPV6_MTU {
+            node.without_ipv6.push(node.interfaces.len());
+        }
+        node.interfaces.push(end.interface.to_owned());
     }
     let keys = |ends: &[End]| {
         let mut keys = veth().with("mtu", link.mtu).with("addresses", "none");
@@ -119,7 +129,11 @@ fn add(link: Link, management: &str, nodes: &mut [Node], draft: &mut Draft, note
     }
 }
 
-fn read<'a>(value: &'a Value, nodes: &HashMap<&str, usize>, notes: &mut Notes) -> Result<Link<'a>> {
+fn read<'a>(
+    value: &'a Value,
+    nodes: &HashMap<&str, (usize, Option<usize>)>,
+    notes: &mut Notes,
+) -> Result<Link<'a>> {
     notes.drop_other_keys(value, "links", KEYS)?;
     let kind = value.get("type").map_or(Ok("veth"), scalar)?;
     let is_pair = kind.starts_with("veth");
@@ -163,10 +177,11 @@ fn read<'a>(value: &'a Value, nodes: &HashMap<&str, usize>, notes: &mut Notes) -
             .map(str::to_owned)
             .collect();
         match (nodes.get(name), name) {
-            (Some(&node), _) => {
+            (Some(&(node, bridge)), _) => {
                 inside = format!("{name}:{interface}");
                 link.ends.push(End {
                     node,
+                    bridge,
                     interface,
                     addresses,
                 });

@@ -1,6 +1,8 @@
 //! containerlab's topology files.
 
+mod environment;
 mod host;
+mod interfaces;
 mod links;
 mod management;
 mod node;
@@ -8,10 +10,10 @@ mod variables;
 
 use std::env;
 
-use netlapse_scenario::Error;
 use netlapse_scenario::foreign::{Value, parse_yaml};
 
 use crate::draft::Draft;
+use crate::images::Images;
 use crate::input::{Input, has_key, required};
 use crate::notes::Notes;
 use crate::yaml::Map;
@@ -24,7 +26,7 @@ pub fn recognises(text: &str) -> bool {
 
 pub fn convert(input: &Input, options: &Options, notes: &mut Notes) -> Result<Draft> {
     let root = parse(input, notes)?;
-    notes.drop_other_keys(&root, "the file", &["name", "topology", "mgmt"])?;
+    notes.drop_other_keys(&root, "the file", &["name", "prefix", "topology", "mgmt"])?;
     let topology = required(&root, "topology")?;
     notes.drop_other_keys(
         topology,
@@ -38,15 +40,25 @@ pub fn convert(input: &Input, options: &Options, notes: &mut Notes) -> Result<Dr
 
     let all = required(topology, "nodes")?;
     let entries = all.entries("a map of nodes")?;
-    let names = draft
-        .names
-        .keep(&Vec::from_iter(entries.iter().map(|it| &*it.key)), notes);
-    let read = |(entry, name)| Node::read(topology, entry, name, notes);
-    let mut nodes = entries
-        .iter()
-        .zip(names)
-        .map(read)
-        .collect::<Result<Vec<_>>>()?;
+    // A bridge inside a node is a device of that node, and none of the scenario's.
+    let (mut nodes, mut inner) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let node = Node::read(topology, entry, notes)?;
+        match node.container() {
+            Some(container) => inner.push((node.old_name, container)),
+            None => nodes.push(node),
+        }
+    }
+    let old_names = Vec::from_iter(nodes.iter().map(|it| it.old_name));
+    for (node, name) in nodes.iter_mut().zip(draft.names.keep(&old_names, notes)) {
+        node.name = name;
+    }
+    for (bridge, (name, place)) in inner {
+        let is_it = |it: &&mut Node| it.old_name == name && it.role != Role::Bridge;
+        let owner = nodes.iter_mut().find(is_it);
+        let owner = owner.ok_or_else(|| place.error(format!("there is no container `{name}`")))?;
+        owner.bridges.push((bridge, Vec::new()));
+    }
     if nodes.iter().all(|it| it.role == Role::Bridge) {
         return Err(all.error("there is no node that could be a host"));
     }
@@ -57,25 +69,17 @@ pub fn convert(input: &Input, options: &Options, notes: &mut Notes) -> Result<Dr
     let links = topology.get("links").map(Value::items).unwrap_or_default();
     links::build(links, &management, &mut nodes, &mut draft, notes)?;
 
-    let images = match &options.images {
-        Some(folder) => folder
-            .canonicalize()
-            .map_err(|it| Error::new(format!("cannot find {}: {it}", folder.display())))?,
-        None => input.resolve("images"),
-    };
-    let name = root
-        .get("name")
-        .and_then(Value::as_text)
-        .unwrap_or_default();
+    let text = |key| root.get(key).and_then(Value::as_text);
     let lab = host::Lab {
         input,
-        name,
-        images,
+        name: text("name").unwrap_or_default(),
+        prefix: text("prefix").unwrap_or("clab"),
+        images: Images::new(input, options)?,
+        pull: options.pull,
     };
     for node in nodes.iter().filter(|it| it.role != Role::Bridge) {
-        draft
-            .hosts
-            .push((node.name.clone(), lab.host(node, notes)?));
+        let host = lab.host(node, &mut draft, notes)?;
+        draft.hosts.push((node.name.clone(), host));
     }
     notes.say(
         "a lab has no end, so the run stops after `exec`, or at 5min: add your checks under `run`",
@@ -85,17 +89,12 @@ pub fn convert(input: &Input, options: &Options, notes: &mut Notes) -> Result<Dr
 
 fn parse(input: &Input, notes: &mut Notes) -> Result<Value> {
     let file = &input.file;
-    let look_up = |name: &str| env::var(name).ok();
-    let text = variables::Expander {
-        look_up: &look_up,
-        notes,
+    // containerlab expands a template before all else, so braces count in comments and quotes too.
+    if let Some(offset) = file.text.find("{{") {
+        let message = "this is a Go template: \
+                       import the file that `containerlab deploy --export-rendered FILE` writes";
+        return Err(file.error(offset, message));
     }
-    .file(&file.text);
-    parse_yaml(&text).map_err(|error| match file.text.find("{{") {
-        Some(offset) => file.error(
-            offset,
-            "this is a Go template: import the file that containerlab renders from it",
-        ),
-        None => error,
-    })
+    let look_up = &|name: &str| env::var(name).ok();
+    parse_yaml(&variables::Expander { look_up, notes }.file(&file.text))
 }

@@ -1,5 +1,6 @@
 //! `$NAME` and `${NAME:=default}`, which containerlab replaces before it parses a file.
 
+use crate::interpolate::{closing, name_length};
 use crate::notes::Notes;
 
 /// Deeper defaults stay as written.
@@ -66,25 +67,6 @@ impl Expander<'_> {
             }
         }
     }
-}
-
-fn name_length(text: &str) -> usize {
-    match text.starts_with(|c: char| c.is_ascii_digit()) {
-        true => 0,
-        false => text
-            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .unwrap_or(text.len()),
-    }
-}
-
-/// The text before and after the brace that closes an open one.
-fn closing(text: &str) -> Option<(&str, &str)> {
-    let mut depth = 1;
-    let end = text.find(|c| {
-        depth += i32::from(c == '{') - i32::from(c == '}');
-        depth == 0
-    })?;
-    Some((&text[..end], &text[end + 1..]))
 }
 
 #[cfg(test)]

@@ -62,7 +62,7 @@ fn read_xz(path: &Path) -> io::Result<Text> {
     let mut unpacked = Bounded(Vec::new());
     lzma_rs::xz_decompress(&mut BufReader::new(File::open(path)?), &mut unpacked)
         .map_err(io::Error::other)?;
-    Ok(Text::decode(path, &unpacked.0))
+    Text::decode(path, &unpacked.0)
 }
 
 struct Bounded(Vec<u8>);

@@ -103,18 +103,12 @@ impl<'a> Reader<'a> {
             let stop = time(shutdown)?;
             let life = stop.checked_sub(start).filter(|it| *it > Span::ZERO);
             let life = life.ok_or_else(|| shutdown.error("this is not after `start_time`"))?;
-            match value.get("shutdown_signal").map_or(Ok(SIGTERM), signal)? {
-                SIGTERM => timing.set("stop_at", stop),
-                // `stop_at` has no other signal. The inner shell is orphaned, so that the program
-                // finds no child of which it knows nothing.
-                other => {
-                    let script = format!(
-                        "( (sleep {}; kill -{other} $$) & ); exec \"$@\"",
-                        life.as_secs_f64()
-                    );
-                    argv.splice(..0, ["sh", "-c", &script, "sh"].map(str::to_owned));
-                }
-            }
+            let signal = value.get("shutdown_signal").map_or(Ok(SIGTERM), signal)?;
+            // `stop_at` would signal the program's children too, and excuse how it then ends. The
+            // inner shell is orphaned, so that the program finds no child of which it knows nothing.
+            let life = life.as_secs_f64();
+            let script = format!("( (/bin/sleep {life}; kill -{signal} $$) 2>&- & ); exec \"$@\"");
+            argv.splice(..0, ["/bin/sh", "-c", &script, "sh"].map(str::to_owned));
         }
 
         let mut keys = Map::default().with("name", names.unique(&name(path)));
