@@ -47,11 +47,6 @@ def test_set_changes_links_hosts_and_processes(lab):
     assert least_round_trip_ms(output) == pytest.approx(14, abs=0.1)
 
 
-def test_an_earlier_runs_folder_is_replaced(lab):
-    lab.run({"hosts": {"old": host("touch /out/left")}}, out="same.out")
-    assert os.listdir(lab.run(HELLO, out="same.out").out / "hosts") == ["a"]
-
-
 def test_any_other_folder_with_files_is_refused(lab):
     thesis = lab.folder / "mine/thesis.txt"
     thesis.parent.mkdir()

@@ -60,7 +60,7 @@ def test_use_trees_are_expanded():
     assert expand("a::{b, c::{self, d as e},\n}") == [("a", "b"), ("a", "c"), ("a", "c", "d")]
 
 
-@pytest.mark.parametrize("name", ["engine"])
+@pytest.mark.parametrize("name", ["engine", "session", "cli"])
 def test_files_import_each_other_in_no_ring(name):
     crate = Crate(name)
     graph = {module: crate.imports(module) for module in crate.texts}

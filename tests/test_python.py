@@ -142,6 +142,21 @@ def test_a_host_alone_keeps_its_simulation_and_leaves_nothing(monkeypatch, tmp_p
     assert not list(tmp_path.iterdir())
 
 
+def test_a_folder_is_taken_only_at_time_zero_and_checkpoints_move_aside(capsys, tmp_path):
+    def save(**options):
+        with Simulation({"hosts": {"a": {}}}, out="res", **options) as sim:
+            sim.checkpoint()
+
+    save()
+    with pytest.raises(netlapse.ScenarioError, match="nonsense"):
+        Simulation({"hosts": {"a": {"sysctl": {"net.nonsense": 1}}}}, out="res", replace=True)
+    save()
+    assert "res-old1.out" in capsys.readouterr().err
+    save(replace=True)
+    assert sorted(os.listdir(tmp_path)) == ["res", "res-old1.out"]
+    assert Simulation("res-old1.out")["a"].run("echo whole").stdout == "whole\n"
+
+
 def test_bad_input_is_named():
     with pytest.raises(netlapse.ScenarioError, match="memroy"):
         Simulation(Scenario().host("a", memroy="1GiB"))

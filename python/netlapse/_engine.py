@@ -142,8 +142,9 @@ class Engine:
             return data
         self._errors = (self._errors + data)[-KEPT_ERROR_BYTES:]
         # The first run builds the guest kernel, and ten silent minutes would pass for a hang.
+        # A note may say where an earlier run has gone.
         for line in data.decode(errors="replace").splitlines():
-            if line.startswith("netlapse: "):
+            if line.startswith(("netlapse: ", "note: ")):
                 print(line, file=sys.stderr)
         return data
 

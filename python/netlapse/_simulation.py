@@ -1,7 +1,8 @@
 """A run that stands still until it is told to move."""
 
+import contextlib
 import os
-import shutil
+import subprocess
 import tempfile
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,7 +31,10 @@ class _Scratch:
 
 def _remove(path: Path, owner: int) -> None:
     if os.getpid() == owner:
-        shutil.rmtree(path, ignore_errors=True)
+        # Unlike `shutil.rmtree`, these cope with the deep and locked trees that a guest can make.
+        script = 'rm -rf "$0" || { chmod -R u+rwX "$0"; rm -rf "$0"; }'
+        with contextlib.suppress(OSError):
+            subprocess.run(["/bin/sh", "-c", script, path], env={}, stderr=subprocess.DEVNULL)
 
 
 def _names(hosts: Hosts) -> list[str]:
@@ -54,6 +58,7 @@ class Simulation:
         seed: int | None = None,
         at: Duration | None = None,
         out: StrPath | None = None,
+        replace: bool = False,
         set: Mapping[str, object] | None = None,
         folder: StrPath | None = None,
         pcap: bool = False,
@@ -75,6 +80,7 @@ class Simulation:
         flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
         flags += [f"--set={key}={value}" for key, value in (set or {}).items()]
         flags += ["--pcap"] if pcap else []
+        flags += ["--replace"] if replace else []
         self._engine = Engine([*flags, "--", os.fspath(source)], wall_timeout, self._scratch)
         self._waiter = Waiter(self._engine, timeout)
         self._inherited = {"workers": workers, "timeout": timeout, "wall_timeout": wall_timeout}
@@ -207,6 +213,9 @@ class Checkpoint:
     _options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
     _scratch: _Scratch | None = field(default=None, repr=False, compare=False)
 
-    def branch(self, *, seed: int | None = None, out: StrPath | None = None) -> Simulation:
+    def branch(
+        self, *, seed: int | None = None, out: StrPath | None = None, replace: bool = False
+    ) -> Simulation:
         """Another simulation, from this instant. With `seed`, its chances differ from then on."""
-        return Simulation(self.folder, at=f"{self.time_ns}ns", seed=seed, out=out, **self._options)
+        at = f"{self.time_ns}ns"
+        return Simulation(self.folder, at=at, seed=seed, out=out, replace=replace, **self._options)

@@ -1,13 +1,13 @@
-//! The command line.
+//! The arguments that several commands share.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
-use clap::{Args, Parser, Subcommand};
-use netlapse_engine::{Options, Pace, Schedule};
-use netlapse_net::Plan;
-use netlapse_scenario::{Overrides, Scenario};
+use clap::Args;
+use netlapse_engine::{Pace, Resumption, Schedule};
+use netlapse_scenario::Overrides;
+use netlapse_session::{Branch, Settings, Start};
 use netlapse_units::{Span, Time};
 
 use crate::exit::Failure;
@@ -15,56 +15,6 @@ use crate::exit::Failure;
 pub const EXIT_STATUSES: &str = "\
 Exit status: 0 every expectation met; 1 a process missed its expectation;
 2 bad scenario or usage; 3 netlapse or the machine failed; 130 interrupted.";
-
-#[derive(Debug, Parser)]
-#[command(version, about, after_help = EXIT_STATUSES)]
-pub struct Arguments {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Run a scenario
-    #[command(after_help = EXIT_STATUSES)]
-    Run(Run),
-    /// Go on from a checkpoint in a run's output folder
-    #[command(after_help = EXIT_STATUSES)]
-    Resume(Resume),
-    /// Run a scenario with many seeds and values, and tabulate the results
-    #[command(after_help = EXIT_STATUSES)]
-    Sweep(crate::sweep::Arguments),
-    /// Stop a run at some time, and open a terminal on a host or run one command there
-    Shell(crate::shell::Arguments),
-    /// Let another program step a run, by JSON lines on standard input and output
-    Control(crate::driven::Origin),
-    /// Validate a scenario and print its addresses and routes, without starting a guest
-    Check(Input),
-    /// Print the scenario for a file of Shadow, the Topology Zoo or containerlab
-    Import(crate::import::Arguments),
-    /// Say which pages are shared, in a run's checkpoints or among running processes
-    Memory(crate::memory::Arguments),
-    /// Run a parallel simulation's processes least virtual time first
-    Cosched(crate::cosched::Arguments),
-    /// Write a first scenario, and the schema that lets an editor check it
-    Init {
-        /// The scenario to write; it must not exist
-        #[arg(default_value = "scenario.yaml")]
-        file: PathBuf,
-    },
-    /// Print the JSON Schema of scenario files
-    Schema,
-    /// Print the script that completes netlapse's commands in a shell
-    Completions { shell: clap_complete::Shell },
-    /// Say what this machine lacks, and how to mend it
-    Doctor,
-    /// Build the guest kernel if need be, and print its path
-    Kernel {
-        /// Build in DIR and keep the tree, so that the next build redoes only what changed
-        #[arg(long, value_name = "DIR")]
-        tree: Option<PathBuf>,
-    },
-}
 
 #[derive(Debug, Args)]
 pub struct Input {
@@ -118,9 +68,12 @@ pub struct Resume {
     pub without_cpu_feature: Vec<String>,
 }
 
-/// What `run` and `resume` both take.
+/// What every kind of single run takes.
 #[derive(Debug, Args)]
 pub struct Common {
+    /// Delete an earlier run in the output folder even if it holds checkpoints
+    #[arg(long)]
+    pub replace: bool,
     /// How many threads run guests; it changes no result [default: follows the load]
     #[arg(long, value_name = "N", value_parser = from_one::<NonZeroUsize>)]
     pub workers: Option<NonZeroUsize>,
@@ -142,40 +95,54 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn schedule(&self) -> Schedule {
-        Schedule {
-            at: self.checkpoint_at.clone(),
-            every: self.checkpoint_every,
-            on_demand: false,
-        }
-    }
-
-    pub fn options(&self, out: &Path) -> Options {
-        Options {
-            out: out.to_owned(),
+    pub fn settings(&self, out: Option<PathBuf>) -> Settings {
+        Settings {
+            out,
+            replace: self.replace,
             workers: self.workers,
             pace: self.pace,
-            checkpoints: self.schedule(),
+            checkpoints: Schedule {
+                at: self.checkpoint_at.clone(),
+                every: self.checkpoint_every,
+                on_demand: false,
+            },
             split_windows: self.split_windows,
-            ..Options::default()
+            ..Settings::default()
         }
     }
 }
 
 impl Input {
-    /// Reads the scenario and works out its addresses.
-    pub fn load(&self, seed: Option<u64>) -> Result<(Scenario, Plan), Failure> {
+    pub fn overrides(&self, seed: Option<u64>) -> Overrides {
         let sets = self.set.clone();
-        plan(netlapse_scenario::load(
-            &self.file,
-            &Overrides { seed, sets },
-        )?)
+        Overrides { seed, sets }
     }
 }
 
-pub fn plan(scenario: Scenario) -> Result<(Scenario, Plan), Failure> {
-    let plan = Plan::new(&scenario).map_err(|it| scenario.error_at(it.place, it.message))?;
-    Ok((scenario, plan))
+impl Run {
+    pub fn start(&self) -> Result<Start, Failure> {
+        Start::load(&self.input.file, None, &self.input.overrides(self.seed))
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings {
+            pcap: self.pcap,
+            replay: self.replay.clone(),
+            ..self.common.settings(self.out.clone())
+        }
+    }
+}
+
+impl Resume {
+    pub fn start(&self) -> Result<Start, Failure> {
+        let from = Resumption::open(&self.dir, self.at, &self.without_cpu_feature)?;
+        let (seed, events) = (self.seed, self.events.clone());
+        Start::resume(from, &Branch { seed, events })
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.common.settings(self.out.clone())
+    }
 }
 
 /// Parses a `NonZero` integer.

@@ -13,7 +13,8 @@ use crate::terminal::print;
 const MAX_ROUTES: usize = 100_000;
 
 pub fn check(input: &Input) -> Result<Status, Failure> {
-    let (scenario, plan) = input.load(None)?;
+    let scenario = netlapse_scenario::load(&input.file, &input.overrides(None))?;
+    let (scenario, plan) = netlapse_session::plan(scenario)?;
     let mut radios = Radios::new(&scenario, &plan);
     let mut routes_listed = 0;
     let mut left_out = 0;

@@ -1,93 +1,11 @@
-//! Exit statuses, and which error gives which.
+//! How a command ends.
 
-use netlapse_report::{Ending, FolderError, Summary};
+pub use netlapse_session::{Failure, Status};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Status {
-    Success = 0,
-    ExpectationMissed = 1,
-    Usage = 2,
-    Machine = 3,
-    Interrupted = 130,
-}
+use crate::terminal::tell;
 
-/// An error that ends a command.
-#[derive(Debug)]
-pub struct Failure {
-    pub status: Status,
-    pub message: String,
-}
-
-impl Status {
-    pub fn of(summary: &Summary) -> Self {
-        Self::of_ending(summary.ending, summary.ok)
-    }
-
-    pub fn of_ending(ending: Ending, ok: bool) -> Self {
-        match ending {
-            Ending::Finished | Ending::Until if ok => Self::Success,
-            Ending::Finished | Ending::Until => Self::ExpectationMissed,
-            Ending::Refused => Self::Usage,
-            Ending::Failed => Self::Machine,
-            Ending::Interrupted => Self::Interrupted,
-        }
-    }
-
-    pub fn because(self, cause: impl ToString) -> Failure {
-        Failure {
-            status: self,
-            message: cause.to_string(),
-        }
-    }
-}
-
-impl Failure {
-    /// Tells the user.
-    pub fn report(self) -> Status {
-        crate::terminal::tell(&format!("error: {}\n", self.message));
-        self.status
-    }
-
-    fn blame(is_usage: bool, cause: impl ToString) -> Self {
-        if is_usage {
-            Status::Usage.because(cause)
-        } else {
-            Status::Machine.because(cause)
-        }
-    }
-}
-
-impl From<netlapse_scenario::Error> for Failure {
-    fn from(error: netlapse_scenario::Error) -> Self {
-        Status::Usage.because(error)
-    }
-}
-
-impl From<FolderError> for Failure {
-    fn from(error: FolderError) -> Self {
-        Self::blame(error.is_usage(), error)
-    }
-}
-
-impl From<netlapse_content::Error> for Failure {
-    fn from(error: netlapse_content::Error) -> Self {
-        Self::blame(error.is_usage(), error)
-    }
-}
-
-impl From<netlapse_engine::Error> for Failure {
-    fn from(error: netlapse_engine::Error) -> Self {
-        Self::blame(matches!(error, netlapse_engine::Error::Usage(_)), error)
-    }
-}
-
-impl From<netlapse_kernel::Error> for Failure {
-    fn from(error: netlapse_kernel::Error) -> Self {
-        let status = match error {
-            netlapse_kernel::Error::Interrupted => Status::Interrupted,
-            netlapse_kernel::Error::ForeignTree(_) => Status::Usage,
-            _ => Status::Machine,
-        };
-        status.because(error)
-    }
+/// Tells the user.
+pub fn report(failure: Failure) -> Status {
+    tell(&format!("error: {}\n", failure.message));
+    failure.status
 }

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use netlapse_import::{HEADING, Imported, Options};
 use netlapse_scenario::Overrides;
+use netlapse_session::plan;
 use netlapse_units::Rate;
 
-use crate::args::{from_one, plan};
+use crate::args::from_one;
 use crate::exit::{Failure, Status};
 use crate::terminal::{print, tell};
 

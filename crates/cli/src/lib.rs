@@ -3,6 +3,7 @@
 mod args;
 mod atm;
 mod check;
+mod commands;
 mod control;
 mod cosched;
 mod doctor;
@@ -13,7 +14,6 @@ mod memory;
 mod progress;
 mod radios;
 pub mod ranks;
-mod resume;
 mod run;
 mod shell;
 mod signals;
@@ -27,21 +27,25 @@ use std::process::ExitCode;
 use clap::Parser;
 use netlapse_kernel::Builder;
 
-use args::{Arguments, Command};
+use commands::{Arguments, Command};
 use exit::{Failure, Status};
 use progress::BuildProgress;
 
 pub fn main() -> ExitCode {
     netlapse_image::report_to(terminal::announce);
     let result = match Arguments::parse().command {
-        Command::Run(arguments) => run::run(&arguments),
-        Command::Resume(arguments) => resume::resume(&arguments),
-        Command::Sweep(arguments) => sweep::sweep(&arguments),
+        Command::Run(it) => {
+            (it.start()).and_then(|start| run::run(&start, &it.settings(), it.common.quiet))
+        }
+        Command::Resume(it) => {
+            (it.start()).and_then(|start| run::run(&start, &it.settings(), it.common.quiet))
+        }
+        Command::Sweep(arguments) => sweep::sweep(arguments),
         Command::Shell(arguments) => match shell::shell(arguments) {
             Ok(status) => return ExitCode::from(status),
             Err(failure) => Err(failure),
         },
-        Command::Control(origin) => control::control(origin),
+        Command::Control(origin) => control::control(&origin),
         Command::Check(input) => check::check(&input),
         Command::Import(arguments) => import::import(&arguments),
         Command::Memory(arguments) => memory::memory(&arguments),
@@ -55,7 +59,7 @@ pub fn main() -> ExitCode {
         Command::Doctor => doctor::doctor(),
         Command::Kernel { tree } => kernel(tree.as_deref()),
     };
-    let status = result.unwrap_or_else(Failure::report);
+    let status = result.unwrap_or_else(exit::report);
     ExitCode::from(status as u8)
 }
 

@@ -1,16 +1,20 @@
 //! Shows how a kernel build or a run is getting on.
 
+use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::panic;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use netlapse_engine::{Phase, Progress};
 use netlapse_kernel::Observer;
 use netlapse_report::text::{seconds, speed};
+use netlapse_session::{Context, Rescue, Status};
 
 use crate::signals::CONTROL;
-use crate::terminal::{StatusLine, tell};
+use crate::terminal::{StatusLine, interject, tell};
 
 const REDRAW: Duration = Duration::from_millis(250);
 /// Without a terminal, a long build still shows a sign of life this often.
@@ -73,14 +77,51 @@ impl Observer for BuildProgress {
     }
 }
 
-/// Does `work`, while a terminal shows the engine's progress.
-pub fn watch<T>(quiet: bool, hosts: usize, work: impl FnOnce() -> T) -> T {
-    let Some(mut line) = StatusLine::new().filter(|_| !quiet) else {
-        return work();
-    };
-    let (working, ended) = mpsc::channel::<()>();
-    thread::scope(|scope| {
-        scope.spawn(move || {
+/// The context of the process's one run.
+pub fn context(quiet: bool) -> Context<'static> {
+    Context {
+        control: &CONTROL,
+        observer: Arc::new(Terminal { quiet }),
+    }
+}
+
+struct Terminal {
+    quiet: bool,
+}
+
+impl netlapse_session::Observer for Terminal {
+    fn note(&self, text: &str) {
+        interject("note", text);
+    }
+
+    fn kernel_build(&self) -> Box<dyn Observer> {
+        Box::new(BuildProgress::new(self.quiet))
+    }
+
+    fn watch(&self, hosts: usize) -> Box<dyn Any> {
+        let line = StatusLine::new().filter(|_| !self.quiet);
+        Box::new(line.map(|line| Watch::start(line, hosts)))
+    }
+
+    /// Makes a bug in netlapse end like any other failure: with a summary and its exit status.
+    fn guard(&self, rescue: Rescue) {
+        let describe = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            describe(panic);
+            rescue(format!("netlapse {panic}"));
+            // SAFETY: `_exit` has no preconditions. Unlike `exit`, it runs nothing under other threads.
+            unsafe { libc::_exit(Status::Machine as i32) }
+        }));
+    }
+}
+
+/// Shows the engine's progress until it is dropped.
+struct Watch(Option<(Sender<()>, JoinHandle<()>)>);
+
+impl Watch {
+    fn start(mut line: StatusLine, hosts: usize) -> Self {
+        let (working, ended) = mpsc::channel();
+        let drawer = thread::spawn(move || {
             let start = Instant::now();
             let mut meter = Meter::default();
             // Dropping the sender ends the wait at once.
@@ -88,10 +129,17 @@ pub fn watch<T>(quiet: bool, hosts: usize, work: impl FnOnce() -> T) -> T {
                 line.show(&meter.describe(CONTROL.progress(), hosts, start.elapsed()));
             }
         });
-        let result = work();
-        drop(working);
-        result
-    })
+        Self(Some((working, drawer)))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some((working, drawer)) = self.0.take() {
+            drop(working);
+            let _ = drawer.join();
+        }
+    }
 }
 
 /// Recent readings of virtual and wall time, in seconds.

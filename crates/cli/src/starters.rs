@@ -7,7 +7,7 @@ use std::path::Path;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::args::Arguments;
+use crate::commands::Arguments;
 use crate::exit::{Failure, Status};
 use crate::terminal::print;
 

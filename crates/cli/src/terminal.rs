@@ -3,7 +3,10 @@
 use std::env;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
-use crate::exit::{Failure, Status};
+use netlapse_session::{Failure, Status};
+
+/// Clears the line that the cursor is on.
+const ERASE: &str = "\r\x1b[K";
 
 /// Writes to standard output. A reader that has left, as `head` does, is no error.
 pub fn print(text: &str) -> Result<(), Failure> {
@@ -26,8 +29,13 @@ pub fn tell(text: &str) {
 
 /// Writes a line to standard error, in the place of any status line.
 pub fn announce(line: &str) {
-    let erase = StatusLine::new().map_or("", |_| "\r\x1b[K");
-    tell(&format!("{erase}netlapse: {line}\n"));
+    interject("netlapse", line);
+}
+
+/// The same, with another word in front.
+pub fn interject(word: &str, line: &str) {
+    let erase = StatusLine::new().map_or("", |_| ERASE);
+    tell(&format!("{erase}{word}: {line}\n"));
 }
 
 /// A line on standard error that is redrawn in place, and erased when dropped.
@@ -44,13 +52,13 @@ impl StatusLine {
 
     pub fn show(&mut self, text: &str) {
         // Wrapping is off meanwhile: on a narrow terminal each redraw would add a line.
-        tell(&format!("\r\x1b[K\x1b[?7l{text}\x1b[?7h"));
+        tell(&format!("{ERASE}\x1b[?7l{text}\x1b[?7h"));
         self.drawn = true;
     }
 
     pub fn erase(&mut self) {
         if std::mem::take(&mut self.drawn) {
-            tell("\r\x1b[K");
+            tell(ERASE);
         }
     }
 }

@@ -4,10 +4,12 @@ use std::path::Path;
 
 use crate::excerpt::{host_file, last_lines, tail};
 use crate::text::count;
-use crate::{ProcessSummary, Summary};
+use crate::{Ending, ProcessSummary, Summary};
 
 const SHOWN: usize = 5;
 const STDERR_LINES: usize = 6;
+/// Enough for a panic with its stack.
+const LOG_LINES: usize = 60;
 const STDERR_WIDTH: usize = 200;
 /// What a shell exits with when it cannot find a program.
 const NOT_FOUND: u8 = 127;
@@ -31,6 +33,25 @@ pub fn failures(summary: &Summary, out: &Path) -> String {
         text += &format!("error: {error}\n");
     }
     text
+}
+
+/// The end of the kernel log of the host that a failed run's error names, as lines to follow that
+/// error. It is for a run whose output in `out` will not be kept.
+pub fn boot_log(summary: &Summary, out: &Path) -> String {
+    let error = (summary.error.as_deref()).filter(|_| summary.ending == Ending::Failed);
+    let named = error.and_then(|it| it.split_once("host ")?.1.split([':', ',']).next());
+    let Some(host) = named.filter(|&name| summary.hosts.iter().any(|it| it.name == name)) else {
+        return String::new();
+    };
+    let log = tail(&host_file(out, host, "kernel.log"));
+    let lines = last_lines(&log, LOG_LINES, STDERR_WIDTH);
+    match lines.is_empty() {
+        true => String::new(),
+        false => format!(
+            "\n  the end of its kernel's log:\n  | {}",
+            lines.join("\n  | ")
+        ),
+    }
 }
 
 /// Earliest first, since the first failure often causes the others.

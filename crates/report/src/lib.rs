@@ -1,10 +1,8 @@
-//! What a run leaves for its user: the output folder, `summary.json`, the closing table and
-//! `report.html`.
+//! What a run leaves for its user: `summary.json`, the closing table and `report.html`.
 
 mod closing;
 mod excerpt;
 mod failures;
-mod folder;
 pub mod html;
 mod metrics;
 mod pace;
@@ -14,8 +12,7 @@ pub mod sweep;
 pub mod text;
 
 pub use closing::closing_table;
-pub use failures::failures;
-pub use folder::{FolderError, OutputFolder};
+pub use failures::{boot_log, failures};
 pub use summary::{
     CheckpointSummary, Ending, HostSummary, KernelIdentity, ProcessSummary, ResumedFrom, Summary,
 };

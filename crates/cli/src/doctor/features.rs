@@ -7,8 +7,8 @@ use std::env::consts::ARCH;
 use libc::{c_int, c_ulong};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::Finding;
-use super::Verdict::{Note, Problem};
+use super::finding::Finding;
+use super::finding::Verdict::{Note, Problem};
 
 const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
 const PR_SYS_DISPATCH_OFF: c_ulong = 0;

@@ -6,8 +6,8 @@ use netlapse_kernel::{Builder, Tool, missing_tools};
 use netlapse_report::text::bytes;
 use rustix::fs::{Access, access, statvfs};
 
-use super::Finding;
-use super::Verdict::{Note, Problem};
+use super::finding::Finding;
+use super::finding::Verdict::{Note, Problem};
 
 /// The download, the source tree and the objects, with some to spare.
 const BUILD_SPACE: u64 = 2_000_000_000;

@@ -4,8 +4,8 @@ use std::fs;
 
 use rustix::process::{Resource, getrlimit};
 
-use super::Finding;
-use super::Verdict::Note;
+use super::finding::Finding;
+use super::finding::Verdict::Note;
 
 /// Linux's default.
 const MAPPINGS: u64 = 65_530;

@@ -1,6 +1,7 @@
 //! `netlapse doctor`.
 
 mod features;
+mod finding;
 mod kernel;
 mod limits;
 
@@ -9,60 +10,7 @@ use netlapse_report::text::count;
 
 use crate::exit::{Failure, Status};
 use crate::terminal::print;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Verdict {
-    Ok,
-    /// netlapse works, with a limit that the user should know of.
-    Note,
-    Problem,
-}
-
-#[derive(Debug)]
-struct Finding {
-    verdict: Verdict,
-    subject: String,
-    /// What follows from a shortfall, and how to mend it.
-    advice: String,
-}
-
-impl Finding {
-    fn ok(subject: impl Into<String>) -> Self {
-        Self {
-            verdict: Verdict::Ok,
-            subject: subject.into(),
-            advice: String::new(),
-        }
-    }
-
-    /// Changes the verdict if `holds` is false.
-    fn needs(self, holds: bool, verdict: Verdict, advice: impl Into<String>) -> Self {
-        if holds {
-            self
-        } else {
-            self.but(verdict, advice)
-        }
-    }
-
-    fn but(self, verdict: Verdict, advice: impl Into<String>) -> Self {
-        Self {
-            verdict,
-            advice: advice.into(),
-            ..self
-        }
-    }
-
-    fn text(&self) -> String {
-        let Self {
-            subject, advice, ..
-        } = self;
-        match self.verdict {
-            Verdict::Ok => format!("ok       {subject}\n"),
-            Verdict::Note => format!("note     {subject}\n         {advice}\n"),
-            Verdict::Problem => format!("PROBLEM  {subject}\n         {advice}\n"),
-        }
-    }
-}
+use finding::{Finding, Verdict};
 
 fn formatter() -> Finding {
     Finding::ok("mke2fs, which formats disks").needs(

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use netlapse_content::{BlockSize, Checkpoint, FOLDER, Image, Store, scan};
 
-use super::{Arguments, Tracker};
+use super::args::Arguments;
+use super::tracker::Tracker;
 use crate::exit::{Failure, Status};
 
 /// How many names an error suggests.

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use netlapse_content::{Error, Mappings, Process, Table, scan};
 use netlapse_units::Span;
 
-use super::{Arguments, Tracker};
+use super::args::Arguments;
+use super::tracker::Tracker;
 use crate::exit::{Failure, Status};
 use crate::signals::{CONTROL, catch_interruptions};
 use crate::terminal::tell;

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use netlapse_content::{Copies, Counting, Group, Hash, HostId, Index, Sharing, Table};
 use netlapse_units::Span;
 
+use super::args::Arguments;
 use super::report::{AtLeast, Copied, Location, Named, Report, Sample};
-use super::{Arguments, text};
+use super::text;
 use crate::exit::Failure;
 use crate::terminal::print;
 

@@ -10,8 +10,9 @@ use std::time::Instant;
 use clap::Args;
 use netlapse_engine::{Command, Denial, End, Exec, Session};
 use netlapse_scenario::NodeId;
+use netlapse_session::host_named;
 
-use crate::driven::{Driven, Origin, host_named};
+use crate::driven::{Origin, drive};
 use crate::exit::{Failure, Status};
 use crate::terminal::tell;
 use pace::Pace;
@@ -60,10 +61,10 @@ fn speed(text: &str) -> Result<f64, &'static str> {
 /// Returns the exit status.
 pub fn shell(Arguments { origin, wish }: Arguments) -> Result<u8, Failure> {
     let quiet = origin.common.quiet;
-    let driven = Driven::open(origin)?;
+    let driven = origin.open()?;
     let host = host_named(driven.scenario(), &wish.host).map_err(|it| Status::Usage.because(it))?;
     let mut result = Ok(0);
-    let (status, _) = driven.drive("shell", |session, _| {
+    let conclusion = drive(&driven, "shell", quiet, |session, _| {
         result = match wish.visit(session, host, quiet) {
             Ok(code) => Ok(code),
             Err(Denial::Refused(why)) => Err(Status::Usage.because(why)),
@@ -72,9 +73,9 @@ pub fn shell(Arguments { origin, wish }: Arguments) -> Result<u8, Failure> {
         };
         Ok(())
     })?;
-    match status {
+    match conclusion.status()? {
         Status::Success | Status::ExpectationMissed => result,
-        _ => Ok(status as u8),
+        status => Ok(status as u8),
     }
 }
 

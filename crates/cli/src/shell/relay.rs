@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use netlapse_engine::{Denial, End, Goal, Process, Reached, Session, Window};
+use netlapse_session::CHECK_INTERVAL;
 use netlapse_units::Time;
 
 use super::keyboard;
 use super::pace::Pace;
-use crate::driven::{CHECK_INTERVAL, read_input};
+use crate::driven::read_input;
 
 /// Ctrl-], as in telnet.
 const ESCAPE: u8 = 0x1d;

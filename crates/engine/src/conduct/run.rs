@@ -192,6 +192,7 @@ impl<'a> Run<'a> {
         }
         conductor.agree_to_begin()?;
         if let Some(on_start) = &self.options.on_start {
+            sim.sink.flush()?;
             self.home.move_to(on_start.0()?);
         }
         self.control.enter(Phase::Running);

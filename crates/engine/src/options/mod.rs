@@ -18,6 +18,7 @@ pub use schedule::Schedule;
 
 /// Is called once, at time zero or where a resumed run goes on, while no guest runs. It may rename
 /// the output folder or what that holds, and the recording, and says where they now are.
+/// The captures and tables exist by then, with their headers.
 #[derive(Clone)]
 pub struct OnStart(pub Arc<dyn Fn() -> Result<Places, Ending> + Send + Sync>);
 

@@ -6,10 +6,10 @@ mod estimate;
 mod terminal;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::{FolderError, OutputFolder};
 pub use estimate::Estimate;
 
 #[derive(Debug, Clone, Serialize)]
@@ -101,11 +101,13 @@ impl Sweep {
         }
     }
 
-    /// Each file appears whole or not at all.
-    pub fn write(&self, folder: &OutputFolder) -> Result<(), FolderError> {
-        folder.write_json("sweep.json", self)?;
-        folder.write("runs.csv", |file| self.write_runs(file))?;
-        folder.write("means.csv", |file| self.write_means(file))
+    /// Gives `write` the name of each table, and what fills it.
+    pub fn write_tables<E>(
+        &self,
+        write: impl Fn(&str, &dyn Fn(&mut dyn Write) -> io::Result<()>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        write("runs.csv", &|file| self.write_runs(file))?;
+        write("means.csv", &|file| self.write_means(file))
     }
 
     fn keys(&self) -> impl Iterator<Item = String> {

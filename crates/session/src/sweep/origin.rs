@@ -4,17 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use netlapse_engine::Resumption;
-use netlapse_scenario::Scenario;
+use netlapse_engine::{Ending, OnStart, Options, Resumption};
+use netlapse_report::Summary;
+use netlapse_scenario::{Overrides, Scenario};
 
-use super::args::Arguments;
 use super::grid::Point;
-use crate::args::Input;
-use crate::exit::{Failure, Status};
+use super::settings::Settings;
+use crate::context::Context;
+use crate::folder::{self, FolderError, OutputFolder};
+use crate::inputs::{Inputs, lines};
+use crate::run::keep_boot_log;
+use crate::start::{Start, plan};
+use crate::status::{Failure, Status};
 
 /// The things that results depend on, each with a value that changes when it does.
-pub type Inputs = BTreeMap<String, String>;
+pub type Fingerprints = BTreeMap<String, String>;
+
+/// The fingerprint of the checkpoint, which is empty if the runs start at time zero.
+pub const START: &str = "the checkpoint to start from";
 
 pub enum Origin {
     File {
@@ -26,10 +36,10 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub fn open(arguments: &Arguments) -> Result<Self, Failure> {
+    pub fn open(settings: &Settings) -> Result<Self, Failure> {
         let load = |file: &PathBuf| netlapse_scenario::load(file, &Default::default());
-        let Some(folder) = &arguments.from else {
-            let path = arguments.file.clone().expect("it is required");
+        let Some(folder) = &settings.from else {
+            let path = settings.file.clone().expect("it is required");
             if path.exists() && !path.is_file() {
                 let why = "is not a regular file, which each run must read again";
                 return Err(Status::Usage.because(format!("{} {why}", path.display())));
@@ -38,8 +48,8 @@ impl Origin {
             let text = fs::read(&path).unwrap_or_default();
             return Ok(Self::File { path, text });
         };
-        let from = Resumption::open(folder, arguments.at, &[])?;
-        if let Some(file) = &arguments.file
+        let from = Resumption::open(folder, settings.at, &[])?;
+        if let Some(file) = &settings.file
             && load(file)?.sources[0].text != from.scenario.sources[0].text
         {
             return Err(Status::Usage.because(format!(
@@ -51,11 +61,47 @@ impl Origin {
         Ok(Self::Checkpoint(folder.clone(), Box::new(from)))
     }
 
-    /// What the output folder must not hold.
-    pub fn path(&self) -> &Path {
+    pub fn add_inputs(&self, scenario: &Scenario, inputs: &mut Inputs) {
+        inputs.add_scenario(scenario);
         match self {
-            Self::File { path, .. } | Self::Checkpoint(path, _) => path,
+            Self::File { path, .. } => inputs.add_file(path),
+            Self::Checkpoint(_, from) => inputs.resumed = Some(from.folder.clone()),
         }
+    }
+
+    /// Fails if a point's runs would not reach time zero, and so must not replace anything.
+    pub fn reach_time_zero(
+        &self,
+        point: &Point,
+        output: &OutputFolder,
+        context: &Context<'_>,
+    ) -> Result<(), Failure> {
+        let out = output.staging().join("trial");
+        fs::create_dir(&out).map_err(|cause| FolderError::Io(out.clone(), cause))?;
+        let mut options = Options {
+            out: out.clone(),
+            hidden: vec![output.path().to_owned()],
+            on_start: Some(OnStart(Arc::new(|| Err(Ending::Interrupted)))),
+            ..Options::default()
+        };
+        let outcome = match self {
+            Self::Checkpoint(_, from) => from.run(&options, context.control)?,
+            Self::File { .. } => {
+                let origin = Start::new(self.load(point)?)?.origin;
+                origin.add_kernel(&mut options, context)?;
+                origin.execute(&options, context.control, None)?
+            }
+        };
+        if outcome.ending == Ending::Interrupted && !context.control.is_interrupted() {
+            return Ok(folder::remove(&out).map_err(FolderError::at(&out))?);
+        }
+        let mut summary = Summary::default();
+        summary.record(outcome, Duration::ZERO);
+        keep_boot_log(&mut summary, &out);
+        let (status, kept) = (Status::of(summary.ending, false), output.given().display());
+        let note = format!("no run reached time zero, so {kept} is as it was");
+        context.observer.note(&note);
+        Err(status.because(summary.error.as_deref().unwrap_or("interrupted")))
     }
 
     /// Each run reads the file for itself, so one edit would split the sweep in two.
@@ -74,8 +120,8 @@ impl Origin {
         let from = match self {
             Self::Checkpoint(_, from) => from,
             Self::File { path, .. } => {
-                let (file, set) = (path.clone(), point.sets.clone());
-                return Ok(Input { file, set }.load(None)?.0);
+                let (seed, sets) = (None, point.sets.clone());
+                return Ok(plan(netlapse_scenario::load(path, &Overrides { seed, sets })?)?.0);
             }
         };
         let (events, name) = (self.events(point)?, Path::new("--set"));
@@ -132,10 +178,10 @@ impl Origin {
     }
 
     /// Adds what a point's scenario was made of, and the files beside it that it names.
-    pub fn add_inputs(&self, scenario: &Scenario, inputs: &mut Inputs) {
+    pub fn add_fingerprints(&self, scenario: &Scenario, prints: &mut Fingerprints) {
         let hash = |text: &str| blake3::hash(text.as_bytes()).to_string();
         let mut add = |name: &str, value: &dyn Fn() -> String| {
-            inputs.entry(name.to_owned()).or_insert_with(value);
+            prints.entry(name.to_owned()).or_insert_with(value);
         };
         add("the scenario", &|| hash(&scenario.sources[0].text));
         add("the scenario's folder", &|| {
@@ -144,17 +190,22 @@ impl Origin {
         add("the version of netlapse", &|| {
             env!("CARGO_PKG_VERSION").to_owned()
         });
-        add("the checkpoint", &|| match self {
+        add(START, &|| match self {
             Self::File { .. } => String::new(),
             Self::Checkpoint(_, from) => {
                 let kernel = from.kernel_identity();
-                hash(&format!("{} {kernel} {:?}", from.time, from.scenario))
+                describe_start(from.time.as_secs_f64(), from.scenario.seed, kernel)
             }
         });
-        let texts = scenario.sources.iter().map(|source| &source.text);
-        let lines = texts.flat_map(|text| text.lines().filter(|it| !it.trim().starts_with('#')));
+        if let Self::Checkpoint(_, from) = self {
+            let texts = from.scenario.sources.iter().map(|source| &*source.text);
+            let all = Vec::from_iter(texts).join("\0");
+            add("the checkpoint's scenario", &|| hash(&all));
+        }
         let is_gap = |letter: char| !(letter.is_alphanumeric() || "/._-+".contains(letter));
-        let words: BTreeSet<_> = lines.flat_map(|line| line.split(is_gap)).collect();
+        let words: BTreeSet<_> = lines(scenario)
+            .flat_map(|line| line.split(is_gap))
+            .collect();
         for word in words.into_iter().filter(|word| !word.starts_with('/')) {
             let path = scenario.folder.join(word);
             if path.is_file() {
@@ -162,6 +213,10 @@ impl Origin {
             }
         }
     }
+}
+
+pub fn describe_start(seconds: f64, seed: u64, kernel: &str) -> String {
+    format!("at {seconds} s with seed {seed} on {kernel}")
 }
 
 /// A file that cannot be read is no more use to a guest.

@@ -1,30 +1,33 @@
-//! `netlapse control`: JSON lines on standard input and output. See `docs/control.md`.
-
-mod describe;
-mod request;
-mod serve;
+//! The conversation with one client.
 
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use netlapse_engine::{Denial, Ending, Session};
 use serde_json::{Value, json};
 
-use crate::driven::{CHECK_INTERVAL, Driven, Origin, read_input};
-use crate::exit::{Failure, Status};
-use crate::terminal::print;
-use request::Request;
-
-/// Holds the requests that were carried out. Given as input, they repeat the run.
-const LOG: &str = "control.jsonl";
+use super::request::Request;
+use super::{describe, serve};
+use crate::driven::CHECK_INTERVAL;
+use crate::folder::CONTROL_LOG;
+use crate::run::Conclusion;
+use crate::status::{Failure, Status};
 
 /// Room for the most input that a request may carry, however it is escaped.
 const LONGEST_LINE: usize = 128 << 20;
 
-pub fn control(origin: Origin) -> Result<Status, Failure> {
-    let driven = Driven::open(origin).and_then(|driven| driven.drive("control", converse));
-    let (status, error, summary) = match driven {
+pub trait Client {
+    /// What it sends within `patience`, which may be nothing. `None` at its end.
+    fn read(&mut self, patience: Duration) -> Option<Vec<u8>>;
+
+    fn write(&mut self, line: &str) -> Result<(), Failure>;
+}
+
+/// The line that tells a client how its run has ended, and the exit status.
+pub fn last_reply(ended: Result<Conclusion, Failure>) -> (String, Status) {
+    let (status, error, summary) = match ended.and_then(|it| Ok((it.status()?, it.summary))) {
         Ok((status, summary)) => (status, summary.error.clone(), Some(summary)),
         Err(failure) => (failure.status, Some(failure.message), None),
     };
@@ -37,21 +40,26 @@ pub fn control(origin: Origin) -> Result<Status, Failure> {
     last["closed"] = json!(true);
     last["status"] = json!(status as u8);
     last["summary"] = json!(summary);
-    print(&format!("{last}\n")).map(|()| status)
+    (format!("{last}\n"), status)
 }
 
 fn denied(kind: &str, message: &str) -> Value {
     json!({"ok": false, "error": kind, "message": message})
 }
 
-fn converse(session: &mut Session<'_, '_>, out: &Path) -> Result<(), Ending> {
-    let path = out.join(LOG);
+/// Drives a run, whose output folder is `out`, until the client closes it or leaves.
+pub fn converse(
+    session: &mut Session<'_, '_>,
+    out: &Path,
+    client: &mut dyn Client,
+) -> Result<(), Ending> {
+    let path = out.join(CONTROL_LOG);
     let cannot_log = |error| Ending::Failed(format!("cannot write {}: {error}", path.display()));
     // A branch has inherited the requests that led to its checkpoint.
     let log = File::options().append(true).create(true).open(&path);
     let (mut log, mut unread) = (log.map_err(cannot_log)?, Vec::new());
-    reply(session, Ok(describe::greeting(session, out)))?;
-    while let Some(line) = next_line(session, &mut unread)? {
+    reply(session, client, Ok(describe::greeting(session, out)))?;
+    while let Some(line) = next_line(session, client, &mut unread)? {
         if line.trim_ascii().is_empty() {
             continue;
         }
@@ -64,12 +72,16 @@ fn converse(session: &mut Session<'_, '_>, out: &Path) -> Result<(), Ending> {
             let logged = log.write_all(&[line.trim_ascii(), b"\n"].concat());
             logged.map_err(cannot_log)?;
         }
-        reply(session, result)?;
+        reply(session, client, result)?;
     }
     Ok(())
 }
 
-fn reply(session: &Session<'_, '_>, result: Result<Value, Denial>) -> Result<(), Ending> {
+fn reply(
+    session: &Session<'_, '_>,
+    client: &mut dyn Client,
+    result: Result<Value, Denial>,
+) -> Result<(), Ending> {
     let mut reply = match result {
         Ok(mut reply) => {
             reply["ok"] = json!(true);
@@ -80,12 +92,13 @@ fn reply(session: &Session<'_, '_>, result: Result<Value, Denial>) -> Result<(),
         Err(Denial::Ended(ending)) => return Err(ending),
     };
     reply["time_ns"] = json!(session.now().as_nanos());
-    print(&format!("{reply}\n")).map_err(|failure| Ending::Failed(failure.message))
+    Ok(client.write(&format!("{reply}\n"))?)
 }
 
 /// `None` at the end of the input.
 fn next_line(
     session: &mut Session<'_, '_>,
+    client: &mut dyn Client,
     unread: &mut Vec<u8>,
 ) -> Result<Option<Vec<u8>>, Ending> {
     let mut searched = 0;
@@ -100,7 +113,7 @@ fn next_line(
                 "a request is longer than 128 MiB".to_owned(),
             ));
         }
-        match read_input(CHECK_INTERVAL) {
+        match client.read(CHECK_INTERVAL) {
             Some(bytes) => unread.extend(bytes),
             None => return Ok(Some(std::mem::take(unread)).filter(|rest| !rest.is_empty())),
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use netlapse_report::sweep::Parameter;
 
-use crate::exit::{Failure, Status};
+use crate::status::{Failure, Status};
 
 const MOST_POINTS: usize = 10_000;
 const MOST_RUNS: u128 = 1_000_000;

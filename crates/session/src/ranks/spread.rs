@@ -1,56 +1,30 @@
-//! The command line of `netlapse-mpi`.
+//! Which rank runs what.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
-use clap::{Args, Parser};
 use netlapse_engine::ranks::{Wishes, place};
-use netlapse_scenario::{NodeId, Scenario};
+use netlapse_scenario::{NodeId, Scenario, text};
 use serde::Deserialize;
 
-use crate::args::{EXIT_STATUSES, Resume, Run};
-use crate::exit::{Failure, Status};
+use crate::folder::SUMMARY;
+use crate::status::{Failure, Status};
 
-#[derive(Debug, Parser)]
-#[command(name = "netlapse-mpi", version, after_help = EXIT_STATUSES)]
-#[command(about = "Spreads one run over the ranks that mpirun or srun starts")]
-pub enum Command {
-    /// Run a scenario
-    #[command(name = "run")]
-    Start {
-        #[command(flatten)]
-        run: Run,
-        #[command(flatten)]
-        spread: Spread,
-    },
-    /// Go on from a checkpoint, on any number of ranks
-    #[command(name = "resume")]
-    GoOn {
-        #[command(flatten)]
-        resume: Resume,
-        #[command(flatten)]
-        spread: Spread,
-    },
-}
-
-#[derive(Debug, Args)]
+#[derive(Debug, Clone)]
 pub struct Spread {
-    /// Put a host, router, switch or group on a rank; may be repeated
-    #[arg(long, value_name = "NAME=RANK")]
-    place: Vec<String>,
-    /// Place hosts by the loads that the run whose output is in DIR measured
-    #[arg(long, value_name = "DIR")]
-    balance: Option<PathBuf>,
-    /// Where ranks other than 0 keep their hosts' /out meanwhile [default: $TMPDIR or /tmp]
-    #[arg(long, value_name = "DIR")]
-    scratch: Option<PathBuf>,
+    /// Each as `NAME=RANK`.
+    pub place: Vec<String>,
+    /// The output folder of a run that measured the hosts' loads.
+    pub balance: Option<PathBuf>,
+    /// Where ranks other than 0 keep their hosts' `/out` meanwhile.
+    pub scratch: PathBuf,
 }
 
 impl Spread {
     /// A rank for each node.
-    pub fn owners(&self, scenario: &Scenario, ranks: usize) -> Result<Vec<usize>, Failure> {
+    pub(super) fn owners(&self, scenario: &Scenario, ranks: usize) -> Result<Vec<usize>, Failure> {
         let mut wishes = Wishes::default();
         for text in &self.place {
             let pinned = pin(scenario, text, ranks);
@@ -58,16 +32,12 @@ impl Spread {
             let (nodes, rank) = pinned.map_err(refusal)?;
             wishes.pins.extend(nodes.into_iter().map(|it| (it, rank)));
         }
-        if let Some(file) = self.balance.as_ref().map(|it| it.join("summary.json")) {
+        if let Some(file) = self.balance.as_ref().map(|it| it.join(SUMMARY)) {
             let refusal = |why| format!("cannot balance by {}: {why}", file.display());
             let loads = loads(scenario, &file).map_err(refusal);
             wishes.loads = loads.map_err(|why| Status::Usage.because(why))?;
         }
         Ok(place(scenario, ranks, &wishes))
-    }
-
-    pub fn scratch(&self) -> PathBuf {
-        self.scratch.clone().unwrap_or_else(env::temp_dir)
     }
 }
 
@@ -93,7 +63,7 @@ fn loads(scenario: &Scenario, file: &Path) -> Result<BTreeMap<NodeId, u64>, Stri
         load_seconds: BTreeMap<String, f64>,
     }
     let bytes = fs::read(file).map_err(|error| error.to_string())?;
-    let summary = serde_json::from_str(&netlapse_scenario::text::decode(&bytes).text);
+    let summary = serde_json::from_str(&text::decode(&bytes).text);
     let Summary { ranks } = summary.map_err(|error| error.to_string())?;
     let ranks = ranks.ok_or("it has no loads; only netlapse-mpi measures them")?;
     let mut loads = BTreeMap::new();

@@ -5,18 +5,22 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::num::NonZeroUsize;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use netlapse_report::Ending;
 use netlapse_report::sweep::Run;
-use netlapse_report::{Ending, OutputFolder};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{self, Pid, Signal};
 use serde::Deserialize;
 
 use super::origin::operand;
-use crate::exit::Status;
+use super::settings::Settings;
+use crate::context::Observer;
+use crate::folder::{SUMMARY, wait_until_free};
+use crate::status::Status;
 
 pub struct Job {
     /// The arguments that repeat it.
@@ -76,13 +80,13 @@ impl Summary {
 impl Job {
     /// What its folder says of it. An interrupted run has no result.
     pub fn result(&self) -> Option<(Status, Run)> {
-        let bytes = fs::read(self.out.join("summary.json")).ok()?;
+        let bytes = fs::read(self.out.join(SUMMARY)).ok()?;
         let mut summary: Summary = serde_json::from_slice(&bytes).ok()?;
         if !summary.ending.is_natural() {
             // Half a run's numbers would spoil the means.
             summary.metrics.values_mut().for_each(|value| *value = None);
         }
-        let status = Status::of_ending(summary.ending, summary.ok);
+        let status = Status::of(summary.ending, summary.ok);
         let run = Run {
             ok: summary.ok,
             error: summary.first_failure(),
@@ -98,16 +102,16 @@ impl Job {
     }
 
     /// The run dies with the calling thread.
-    pub fn start(&self, workers: Option<NonZeroUsize>) -> io::Result<Running> {
+    pub fn start(&self, settings: &Settings, workers: Option<NonZeroUsize>) -> io::Result<Running> {
         // The runs of a sweep that was killed a moment ago may still be dying.
-        OutputFolder::wait_until_free(&self.out);
-        let _ = fs::remove_file(self.out.join("summary.json"));
+        wait_until_free(&self.out);
+        let earlier = self.summary_identity();
         let errors = File::from(memfd_create("errors", MemfdFlags::CLOEXEC)?);
-        // By this name it is the same program even after a rebuild.
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(&settings.program);
         command.arg0("netlapse").args(&self.words);
         command.args(["--quiet", "--out"]).arg(operand(&self.out));
         command.args(workers.map(|count| format!("--workers={count}")));
+        command.args(settings.replace.then_some("--replace"));
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command.stderr(errors.try_clone()?);
         let sweep = process::getpid();
@@ -120,31 +124,54 @@ impl Job {
         };
         // SAFETY: `tie` makes two system calls and allocates nothing.
         let child = unsafe { command.pre_exec(tie) }.spawn()?;
-        Ok(Running { child, errors })
+        Ok(Running {
+            child,
+            errors,
+            earlier,
+        })
     }
 
-    /// The result of a run that has ended with `exit`.
-    pub fn finish(&self, mut running: Running, exit: ExitStatus) -> (Status, Run) {
-        self.result().unwrap_or_else(|| {
-            let (mut bytes, errors) = (Vec::new(), &mut running.errors);
-            let _ = errors
-                .rewind()
-                .and_then(|()| errors.read_to_end(&mut bytes));
-            let text = String::from_utf8_lossy(&bytes);
-            let said = text.lines().find_map(|line| line.strip_prefix("error: "));
-            let error = said.map_or_else(|| format!("netlapse ended with {exit}"), Into::into);
+    /// The result of a run that has ended with `exit`. What it noted goes to `observer`.
+    pub fn finish(
+        &self,
+        mut running: Running,
+        exit: ExitStatus,
+        observer: &dyn Observer,
+    ) -> (Status, Run) {
+        let (mut bytes, errors) = (Vec::new(), &mut running.errors);
+        let _ = errors
+            .rewind()
+            .and_then(|()| errors.read_to_end(&mut bytes));
+        let text = String::from_utf8_lossy(&bytes);
+        let said = |start| text.lines().filter_map(move |it| it.strip_prefix(start));
+        said("note: ").for_each(|note| observer.note(note));
+
+        // A run that does not reach time zero leaves an earlier one's summary.
+        let is_new = self.summary_identity() != running.earlier;
+        self.result().filter(|_| is_new).unwrap_or_else(|| {
+            let error = said("error: ").next().map(Into::into);
             let run = Run {
-                error: Some(error),
+                error: Some(error.unwrap_or_else(|| format!("netlapse ended with {exit}"))),
                 ..self.blank.clone()
             };
-            (Status::Machine, run)
+            match exit.code() == Some(Status::Usage as i32) {
+                true => (Status::Usage, run),
+                false => (Status::Machine, run),
+            }
         })
+    }
+
+    fn summary_identity(&self) -> Option<(u64, i64, i64)> {
+        let facts = self.out.join(SUMMARY).metadata().ok()?;
+        Some((facts.ino(), facts.mtime(), facts.mtime_nsec()))
     }
 }
 
 pub struct Running {
     pub child: Child,
     errors: File,
+    /// Which summary the folder held before.
+    earlier: Option<(u64, i64, i64)>,
 }
 
 impl Drop for Running {

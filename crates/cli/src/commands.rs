@@ -1,0 +1,57 @@
+//! The list of commands.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::args::{EXIT_STATUSES, Input, Resume, Run};
+
+#[derive(Debug, Parser)]
+#[command(version, about, after_help = EXIT_STATUSES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a scenario
+    #[command(after_help = EXIT_STATUSES)]
+    Run(Run),
+    /// Go on from a checkpoint in a run's output folder
+    #[command(after_help = EXIT_STATUSES)]
+    Resume(Resume),
+    /// Run a scenario with many seeds and values, and tabulate the results
+    #[command(after_help = EXIT_STATUSES)]
+    Sweep(crate::sweep::Arguments),
+    /// Stop a run at some time, and open a terminal on a host or run one command there
+    Shell(crate::shell::Arguments),
+    /// Let another program step a run, by JSON lines on standard input and output
+    Control(crate::driven::Origin),
+    /// Validate a scenario and print its addresses and routes, without starting a guest
+    Check(Input),
+    /// Print the scenario for a file of Shadow, the Topology Zoo or containerlab
+    Import(crate::import::Arguments),
+    /// Say which pages are shared, in a run's checkpoints or among running processes
+    Memory(crate::memory::Arguments),
+    /// Run a parallel simulation's processes least virtual time first
+    Cosched(crate::cosched::Arguments),
+    /// Write a first scenario, and the schema that lets an editor check it
+    Init {
+        /// The scenario to write; it must not exist
+        #[arg(default_value = "scenario.yaml")]
+        file: PathBuf,
+    },
+    /// Print the JSON Schema of scenario files
+    Schema,
+    /// Print the script that completes netlapse's commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Say what this machine lacks, and how to mend it
+    Doctor,
+    /// Build the guest kernel if need be, and print its path
+    Kernel {
+        /// Build in DIR and keep the tree, so that the next build redoes only what changed
+        #[arg(long, value_name = "DIR")]
+        tree: Option<PathBuf>,
+    },
+}

@@ -1,0 +1,15 @@
+//! The output folder: who may take it, and what becomes of what it held.
+
+mod error;
+mod handover;
+mod marker;
+mod output;
+mod survey;
+mod tree;
+mod written;
+
+pub use error::FolderError;
+pub use marker::{make_scratch, wait_until_free};
+pub use output::{Claim, OutputFolder, default_path};
+pub use tree::remove;
+pub use written::{CONTROL_LOG, SUMMARY, SWEEP_MEMORY, Written};

@@ -1,0 +1,21 @@
+//! Takes a run from its output folder to its summary: claim, run, conclude. Sweeps, the control
+//! server and ranks are built on that.
+//!
+//! Nothing here prints, catches a signal or reads a command line. A [`Context`] stands for all that.
+
+mod context;
+pub mod control;
+mod driven;
+mod folder;
+mod inputs;
+pub mod ranks;
+mod run;
+mod start;
+mod status;
+pub mod sweep;
+
+pub use context::{Context, Observer, Rescue};
+pub use driven::{CHECK_INTERVAL, Driven, host_named};
+pub use run::{Conclusion, Settings, run};
+pub use start::{Branch, Start, plan};
+pub use status::{Failure, Status};

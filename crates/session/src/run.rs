@@ -1,0 +1,253 @@
+//! Claim, run, conclude. Every kind of run goes through here.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use netlapse_engine::{self as engine, Driver, Ending, OnStart, Options, Outcome, Pace, Schedule};
+use netlapse_report::{KernelIdentity, Summary, boot_log, closing_table, failures, html};
+use netlapse_scenario::Scenario;
+use netlapse_units::Time;
+
+use crate::context::Context;
+use crate::folder::{Claim, FolderError, OutputFolder, SUMMARY, Written, default_path};
+use crate::inputs::Inputs;
+use crate::start::{Origin, Start};
+use crate::status::{Failure, Status};
+
+/// How to run. Those that the engine's [`Options`] have too mean the same here.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    /// The output folder; by default it is called after the scenario.
+    pub out: Option<PathBuf>,
+    /// Deletes an earlier run in it even if that holds checkpoints.
+    pub replace: bool,
+    pub replay: Option<PathBuf>,
+    pub pcap: bool,
+    pub workers: Option<NonZeroUsize>,
+    pub pace: Option<Pace>,
+    pub checkpoints: Schedule,
+    pub split_windows: Option<u64>,
+}
+
+/// A run that has ended, one way or another.
+#[derive(Debug)]
+pub struct Conclusion {
+    pub summary: Summary,
+    /// The output folder as the user named it. `None` if the run never reached time zero, and an
+    /// earlier one has kept the folder.
+    pub out: Option<PathBuf>,
+    /// Why there is no `summary.json`, where there should be.
+    unwritten: Option<Failure>,
+    /// The group of each node that is in one.
+    groups: BTreeMap<String, String>,
+}
+
+/// Runs to the end. After an error, rather than a conclusion, nothing has been written.
+pub fn run(
+    start: &Start,
+    settings: &Settings,
+    context: &Context<'_>,
+) -> Result<Conclusion, Failure> {
+    settings.check(start)?;
+    Ok(Run::claim(start, &start.name, settings, context)?.see_through(&start.origin, None))
+}
+
+impl Settings {
+    pub(crate) fn check(&self, start: &Start) -> Result<(), Failure> {
+        self.checkpoints
+            .check(start.time(), start.scenario().until)?;
+        Ok(engine::check_pace(start.scenario(), self.pace)?)
+    }
+
+    pub(crate) fn options(&self, out: PathBuf) -> Options {
+        Options {
+            out,
+            pcap: self.pcap,
+            workers: self.workers,
+            pace: self.pace,
+            checkpoints: self.checkpoints.clone(),
+            split_windows: self.split_windows,
+            ..Options::default()
+        }
+    }
+}
+
+/// A run that has claimed its folder.
+pub(crate) struct Run<'a> {
+    pub options: Options,
+    pub folder: Arc<OutputFolder>,
+    summary: Summary,
+    context: &'a Context<'a>,
+}
+
+impl<'a> Run<'a> {
+    /// By default, the folder is called after `name`.
+    pub fn claim(
+        start: &Start,
+        name: &str,
+        settings: &Settings,
+        context: &'a Context<'a>,
+    ) -> Result<Self, Failure> {
+        let mut inputs = Inputs::default();
+        start.add_inputs(&mut inputs);
+        let folder = Arc::new(OutputFolder::claim(&Claim {
+            path: &settings.out.clone().unwrap_or_else(|| default_path(name)),
+            is_sweep: false,
+            replace: settings.replace,
+            replay: settings.replay.as_deref(),
+            inputs: &inputs,
+            observer: &context.observer,
+        })?);
+        let (taken, streams) = (folder.clone(), Written::streams(start.scenario()));
+        let take = move || Ok(taken.take_for_run(&streams).map_err(Failure::from)?);
+        Ok(Self {
+            options: Options {
+                hidden: vec![folder.path().to_owned()],
+                on_start: Some(OnStart(Arc::new(take))),
+                replay: folder.recording(),
+                ..settings.options(folder.staging())
+            },
+            summary: start.summary.clone(),
+            folder,
+            context,
+        })
+    }
+
+    pub fn see_through(mut self, origin: &Origin, driver: Option<Driver<'_>>) -> Conclusion {
+        match origin.add_kernel(&mut self.options, self.context) {
+            Ok(()) => self.execute(origin, driver),
+            Err(failure) => self.give_up(failure.into(), Some(origin.scenario())),
+        }
+    }
+
+    /// The options must have their kernel.
+    pub fn execute(mut self, origin: &Origin, driver: Option<Driver<'_>>) -> Conclusion {
+        let (scenario, observer) = (origin.scenario(), &self.context.observer);
+        self.summary.kernel = KernelIdentity::parse(&self.options.kernel_identity);
+        let (folder, draft) = (Arc::downgrade(&self.folder), self.summary.clone());
+        observer.guard(Box::new(move |why| {
+            let mut summary = draft.clone();
+            summary.end(Ending::Failed(why));
+            let _ = folder.upgrade().map(|it| leave_summary(&it, &summary));
+        }));
+
+        let watched = driver
+            .is_none()
+            .then(|| observer.watch(scenario.host_count()));
+        let began = Instant::now();
+        let result = origin.execute(&self.options, self.context.control, driver);
+        let wall = began.elapsed();
+        drop(watched);
+        let outcome = match result {
+            Ok(outcome) => outcome,
+            Err(error) => return self.give_up(error.into(), Some(scenario)),
+        };
+        self.note_missed_checkpoints(&outcome);
+        self.summary.record(outcome, wall);
+        match self.folder.is_taken() {
+            true => self.summary.measure(scenario, self.folder.path()),
+            false => self.summary.measure(scenario, &self.folder.staging()),
+        }
+        self.conclude(Some(scenario))
+    }
+
+    /// Ends a run that the engine never began.
+    pub fn give_up(mut self, ending: Ending, scenario: Option<&Scenario>) -> Conclusion {
+        self.summary.end(ending);
+        self.conclude(scenario)
+    }
+
+    fn conclude(mut self, scenario: Option<&Scenario>) -> Conclusion {
+        let (folder, observer) = (&self.folder, &self.context.observer);
+        let left = leave_summary(folder, &self.summary);
+        if !folder.is_taken() {
+            keep_boot_log(&mut self.summary, &folder.staging());
+        }
+        match (&left, scenario) {
+            (Ok(false), _) => observer.note(&format!(
+                "the run did not reach time zero, so {} still holds the earlier one",
+                folder.given().display()
+            )),
+            (Ok(true), Some(scenario)) => {
+                if let Err(error) = html::write_run(folder.path(), &self.summary, scenario) {
+                    observer.note(&error.to_string());
+                }
+            }
+            _ => {}
+        }
+        Conclusion {
+            summary: self.summary,
+            out: folder.is_taken().then(|| folder.given().to_owned()),
+            unwritten: left.err().map(Failure::from),
+            groups: scenario.map(groups).unwrap_or_default(),
+        }
+    }
+
+    fn note_missed_checkpoints(&self, outcome: &Outcome) {
+        let (end, schedule) = (outcome.virtual_time, &self.options.checkpoints);
+        let first_periodic = schedule.every.map(|every| Time::ZERO + every);
+        let asked = schedule.at.iter().copied().chain(first_periodic);
+        if let (Ending::Finished | Ending::Until, Some(missed)) =
+            (&outcome.ending, asked.filter(|&at| at > end).min())
+        {
+            let note = format!("the run ended at {end}, before the checkpoint at {missed}");
+            self.context.observer.note(&note);
+        }
+    }
+}
+
+/// Returns false if the folder stays an earlier run's. With none, even a refused run may have it.
+fn leave_summary(folder: &OutputFolder, summary: &Summary) -> Result<bool, FolderError> {
+    if !folder.is_taken() {
+        if folder.has_earlier() {
+            return Ok(false);
+        }
+        folder.take_for_remains()?;
+    }
+    folder.write_json(SUMMARY, summary).map(|()| true)
+}
+
+/// Adds to the error what only the `staging` folder knows, before that goes.
+pub(crate) fn keep_boot_log(summary: &mut Summary, staging: &Path) {
+    let log = boot_log(summary, staging);
+    summary.error.iter_mut().for_each(|error| *error += &log);
+}
+
+fn groups(scenario: &Scenario) -> BTreeMap<String, String> {
+    let mut groups = BTreeMap::new();
+    for group in &scenario.groups {
+        for &member in &group.members {
+            groups.insert(scenario.nodes[member].name.clone(), group.name.clone());
+        }
+    }
+    groups
+}
+
+impl Conclusion {
+    pub fn status(&self) -> Result<Status, Failure> {
+        let of_run = Status::of(self.summary.ending, self.summary.ok);
+        self.unwritten.clone().map_or(Ok(of_run), Err)
+    }
+
+    /// The closing table, if there are results to show.
+    pub fn table(&self) -> Option<String> {
+        let out = self
+            .out
+            .as_ref()
+            .filter(|_| self.summary.digest.is_some())?;
+        let groups = self.groups.iter().map(|(node, group)| (&**node, &**group));
+        Some(closing_table(&self.summary, &groups.collect(), out))
+    }
+
+    /// What went wrong, for standard error. It is empty if all went well.
+    pub fn failures(&self) -> String {
+        match (&self.out, &self.summary.error) {
+            (Some(out), _) => failures(&self.summary, out),
+            (None, Some(error)) => format!("error: {error}\n"),
+            (None, None) => String::new(),
+        }
+    }
+}
