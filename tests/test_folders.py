@@ -125,6 +125,15 @@ def test_what_was_moved_aside_resumes_and_moves_aside_in_turn(lab, saved):
     assert not (saved / ".unpacked").exists()
 
 
+def test_a_checkpoint_holds_the_requests_so_far_and_no_notes(lab, plain):
+    notes = annotate(plain)
+    (lab.folder / "requests").write_text('{"op": "run", "for": "1ms"}\n{"op": "checkpoint"}\n')
+    command(lab, "control", NEW, wrapper=["sh", "-c", 'exec "$@" < requests', "sh"])
+    restored = files(lab.netlapse("resume", "res", out="res-resumed.out").out)
+    assert not restored.keys() & notes.keys()
+    assert restored["control.jsonl"] == b'{"op": "run", "for": "1ms"}\n'
+
+
 def test_what_fails_early_changes_nothing_and_says_why(lab, saved):
     before = files(saved)
     assert "/nope" in lab.run(NEW, out="res", env={"NETLAPSE_KERNEL": "/nope"}, status=3).stderr

@@ -12,7 +12,9 @@ use netlapse_scenario::Scenario;
 use netlapse_units::Time;
 
 use crate::context::Context;
-use crate::folder::{Claim, FolderError, OutputFolder, SUMMARY, Written, default_path};
+use crate::folder::{
+    CONTROL_LOG, Claim, FolderError, OutputFolder, SUMMARY, Written, default_path,
+};
 use crate::inputs::Inputs;
 use crate::start::{Origin, Start};
 use crate::status::{Failure, Status};
@@ -107,6 +109,7 @@ impl<'a> Run<'a> {
             options: Options {
                 hidden: vec![folder.path().to_owned()],
                 on_start: Some(OnStart(Arc::new(take))),
+                also_saved: vec![CONTROL_LOG.into()],
                 replay: folder.recording(),
                 ..settings.options(folder.staging())
             },

@@ -47,6 +47,8 @@ pub struct Options {
     /// Further folders that guests do not see, without symbolic links.
     pub hidden: Vec<PathBuf>,
     pub on_start: Option<OnStart>,
+    /// Files that the caller may write in the output folder, and that checkpoints hold too.
+    pub also_saved: Vec<PathBuf>,
     /// `None` follows the load as the run goes.
     pub workers: Option<NonZeroUsize>,
     /// Holds virtual time to the real clock. A driven run ignores it.

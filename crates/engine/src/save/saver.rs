@@ -156,6 +156,7 @@ impl<'a> Saver<'a> {
         let (top, options) = (Path::new(""), self.options);
         let hosts = || sim.scenario.hosts().map(|(_, node, _)| &node.name);
         let mut written = BTreeSet::from_iter(sim.sink.files());
+        written.extend(options.also_saved.iter().cloned());
         // The sink of a resumed run has not heard of earlier commands.
         for (name, host) in hosts().zip(&snapshot.state.hosts) {
             for command in (0..host.commands.len()).map(command_name) {
