@@ -1,7 +1,8 @@
 //! ATM adaptation layer 5: a packet, padded and with a trailer, fills whole cells.
 
 use crc::{CRC_32_BZIP2, Crc, Table};
-use serde::{Deserialize, Serialize};
+use netlapse_netkit::{Damaged, Persist};
+use serde_bytes::ByteBuf;
 
 use crate::wire::{PAYLOAD, Payload};
 
@@ -27,8 +28,8 @@ pub fn segment(parts: &[&[u8]]) -> Option<Vec<u8>> {
     Some(payloads)
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Reassembly(#[serde(with = "serde_bytes")] Vec<u8>);
+#[derive(Debug, Clone, Default)]
+pub struct Reassembly(Vec<u8>);
 
 impl Reassembly {
     pub fn push(&mut self, payload: &Payload) {
@@ -54,5 +55,15 @@ impl Reassembly {
         let length = usize::from(u16::from_be_bytes(*covered.last_chunk()?));
         let fits = length > 0 && cells_for(length) * PAYLOAD == self.0.len();
         (fits && CRC.checksum(covered) == u32::from_be_bytes(crc)).then(|| &covered[..length])
+    }
+}
+
+impl Persist<ByteBuf> for Reassembly {
+    fn save(&self) -> ByteBuf {
+        self.0.save()
+    }
+
+    fn load(&mut self, saved: ByteBuf) -> Result<(), Damaged> {
+        self.0.load(saved)
     }
 }

@@ -1,10 +1,10 @@
 //! The rules for the two ends of an ABR flow. Rates here are in bits a second.
 
+use netlapse_netkit::saved;
 use netlapse_units::Rate;
-use serde::{Deserialize, Serialize};
 
 use crate::cell::Cell;
-use crate::pace::{Gap, NEVER, Pace, SECOND, part};
+use crate::pace::{Gap, NEVER, Pace, SECOND, SavedPace, part};
 use crate::wire::{RateCode, Rm};
 use crate::{Abr, CELL_BITS};
 
@@ -14,7 +14,7 @@ const TAGGED_GAP: u64 = SECOND / TAGGED_CELLS;
 /// How many cells a destination can hold beyond what it accepts.
 const BUFFER_CELLS: u32 = 64;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Sender {
     settings: Abr,
     pcr: u64,
@@ -109,7 +109,7 @@ impl Sender {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Destination {
     accept: Option<(Rate, Gap)>,
     /// The last data cell met congestion.
@@ -169,4 +169,22 @@ impl Destination {
 
 fn code(bits: u64) -> RateCode {
     RateCode::at_most(bits / CELL_BITS)
+}
+
+saved! {
+    pub struct SavedSender for Sender {
+        acr: u64,
+        last_forward: Option<u64>,
+        data: u32,
+        others: u32,
+        unanswered: u32,
+    }
+}
+
+saved! {
+    pub struct SavedDestination for Destination {
+        efci: bool,
+        drained: SavedPace,
+        next_warning: u64,
+    }
 }

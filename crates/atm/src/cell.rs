@@ -1,12 +1,12 @@
 //! A cell on its way. It keeps what its 53 bytes say in 24, and has them made when they matter.
 
-use serde::{Deserialize, Serialize};
+use netlapse_netkit::{Damaged, Persist, saved};
+use serde_bytes::ByteBuf;
 
 use crate::Label;
 use crate::wire::{self, Bytes, Header, PAYLOAD, Payload, Rm};
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-#[serde(from = "(u64, u64, u32, u8)", into = "(u64, u64, u32, u8)")]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Cell {
     /// When it arrives, or has arrived in its queue.
     pub time: u64,
@@ -63,13 +63,6 @@ impl Cell {
     }
 }
 
-// A checkpoint would otherwise name the four fields of each cell.
-impl From<Cell> for (u64, u64, u32, u8) {
-    fn from(cell: Cell) -> Self {
-        (cell.time, cell.word, cell.hop, cell.flags)
-    }
-}
-
 impl From<(u64, u64, u32, u8)> for Cell {
     fn from((time, word, hop, flags): (u64, u64, u32, u8)) -> Self {
         Self {
@@ -82,9 +75,8 @@ impl From<(u64, u64, u32, u8)> for Cell {
 }
 
 /// The payloads of the AAL5 cells on their way.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Store {
-    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     free: Vec<u64>,
 }
@@ -116,6 +108,16 @@ impl Store {
         }
     }
 
+    /// Gives a cell a slot here for the payload that it has in `other`.
+    pub fn adopt(&mut self, other: &Self, cell: &mut Cell) -> Result<(), Damaged> {
+        if cell.has(Cell::STORED) {
+            let rest = usize::try_from(cell.word).ok();
+            let payload = rest.and_then(|slot| other.bytes.get(slot..)?.get(..PAYLOAD));
+            cell.word = self.add(payload.ok_or_else(|| Damaged::new("a cell has no payload"))?);
+        }
+        Ok(())
+    }
+
     pub fn in_use(&self) -> usize {
         self.bytes.len() / PAYLOAD - self.free.len()
     }
@@ -127,4 +129,22 @@ pub fn index(number: u64) -> usize {
 
 pub fn narrow(index: usize) -> u32 {
     index.try_into().expect("the loader bounds a network")
+}
+
+/// Its time, word, hop and flags. A checkpoint would otherwise name the four fields of each cell.
+pub type SavedCell = (u64, u64, u32, u8);
+
+impl Persist<SavedCell> for Cell {
+    fn save(&self) -> SavedCell {
+        (self.time, self.word, self.hop, self.flags)
+    }
+
+    fn load(&mut self, saved: SavedCell) -> Result<(), Damaged> {
+        *self = saved.into();
+        Ok(())
+    }
+}
+
+saved! {
+    pub struct SavedStore for Store { bytes: ByteBuf }
 }

@@ -1,5 +1,6 @@
 //! What a switch's output port tells ABR sources. Rates here are in cells a second.
 
+use netlapse_netkit::{Damaged, Maybe, Persist, saved};
 use netlapse_units::{Rate, Ratio};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use crate::{CELL_BITS, Class, Feedback};
 /// ERICA's default interval, in cell times. Fewer would make the measured load too coarse.
 const INTERVAL_CELLS: u32 = 500;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub enum Advisor {
     None,
     Efci { threshold: u32 },
@@ -20,7 +21,7 @@ pub enum Advisor {
 }
 
 /// What ERICA keeps for one flow. Intervals go by their ends.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Share {
     ccr: u64,
     seen_in: u64,
@@ -100,7 +101,7 @@ impl Advisor {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Erica {
     target: Ratio,
     delta: Ratio,
@@ -111,7 +112,7 @@ pub struct Erica {
 }
 
 /// Of the interval under way.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 struct Counts {
     abr: u64,
     /// Cells that ABR must make way for.
@@ -121,7 +122,7 @@ struct Counts {
 }
 
 /// Of the interval before. The load factor is `input / capacity`.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Load {
     capacity: u64,
     input: u64,
@@ -192,4 +193,48 @@ impl Erica {
         (share.er, share.told_in) = (er, self.end);
         er
     }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum SavedAdvisor {
+    None,
+    Efci {},
+    Eprca { macr: u64 },
+    Erica(SavedErica),
+}
+
+impl Persist<SavedAdvisor> for Advisor {
+    fn save(&self) -> SavedAdvisor {
+        match self {
+            Self::None => SavedAdvisor::None,
+            Self::Efci { .. } => SavedAdvisor::Efci {},
+            &Self::Eprca { macr, .. } => SavedAdvisor::Eprca { macr },
+            Self::Erica(erica) => SavedAdvisor::Erica(erica.save()),
+        }
+    }
+
+    fn load(&mut self, saved: SavedAdvisor) -> Result<(), Damaged> {
+        match (self, saved) {
+            (Self::None, SavedAdvisor::None) | (Self::Efci { .. }, SavedAdvisor::Efci {}) => Ok(()),
+            (Self::Eprca { macr, .. }, SavedAdvisor::Eprca { macr: saved }) => macr.load(saved),
+            (Self::Erica(erica), SavedAdvisor::Erica(saved)) => erica.load(saved),
+            _ => Err(Damaged::new("the scenario has another kind")),
+        }
+    }
+}
+
+saved! {
+    pub struct SavedErica for Erica { end: u64, counts: SavedCounts, last: Maybe<SavedLoad> }
+}
+
+saved! {
+    struct SavedCounts for Counts { abr: u64, reserved: u64, flows: u64, largest_grant: u64 }
+}
+
+saved! {
+    struct SavedLoad for Load { capacity: u64, input: u64, fair_share: u64, largest_grant: u64 }
+}
+
+saved! {
+    pub struct SavedShare for Share { ccr: u64, seen_in: u64, er: u64, told_in: u64 }
 }

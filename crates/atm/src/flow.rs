@@ -1,20 +1,19 @@
 //! One direction of a circuit: the shaper at its start, and what arrives at its end.
 
-use std::collections::VecDeque;
-
+use netlapse_netkit::{IfAny, Inbox, SavedFrames, saved};
 use netlapse_units::{Rate, Stream};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::aal5::Reassembly;
-use crate::abr::{Destination, Sender};
+use crate::abr::{Destination, SavedDestination, SavedSender, Sender};
 use crate::cell::{Cell, Store};
-use crate::pace::{Gap, NEVER, Pace};
-use crate::source::{Generator, Packets, Supply};
+use crate::pace::{Gap, NEVER, Pace, SavedPace};
+use crate::source::{Generator, Packets, SavedSupply, Supply};
 use crate::wire::Rm;
 use crate::{Circuit, Class};
 
-/// `cells` are data cells, and `packets` those of AAL5.
+/// `cells` are data cells, and `packets` those of AAL5. A run's outcome shows these fields.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     pub cells_sent: u64,
@@ -31,14 +30,14 @@ pub struct Counters {
 }
 
 /// The generic cell rate algorithm, for the sustained rate.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Bucket {
     gap: Gap,
     tolerance: u64,
     theoretical: Pace,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Flow {
     pub class: Class,
     pub first_hop: u32,
@@ -60,7 +59,7 @@ pub struct Flow {
     /// The cards that send and receive, if guests do.
     pub cards: Option<[[u8; 6]; 2]>,
     /// Frames with the times at which they arrive.
-    pub inbox: VecDeque<(u64, ByteBuf)>,
+    pub inbox: Inbox,
     pub counters: Counters,
     pub digest: u64,
 }
@@ -97,7 +96,7 @@ impl Flow {
             destination: Destination::new(contract.abr),
             reassembly: Reassembly::default(),
             cards: None,
-            inbox: VecDeque::new(),
+            inbox: Inbox::default(),
             counters: Counters::default(),
             digest: 0,
         };
@@ -211,5 +210,41 @@ impl Flow {
                 .rotate_left(29)
         };
         self.digest = mix(mix(self.digest, first), second);
+    }
+}
+
+saved! {
+    pub struct SavedFlow for Flow {
+        due: u64,
+        ready: u64,
+        clock: u64,
+        last: SavedPace,
+        next: SavedPace,
+        gap: u64,
+        bucket: IfAny<SavedBucket>,
+        abr: IfAny<SavedSender>,
+        supply: SavedSupply,
+        destination: SavedDestination,
+        reassembly: ByteBuf,
+        inbox: SavedFrames,
+        counters: SavedCounters,
+        digest: u64,
+    }
+}
+
+saved! {
+    struct SavedBucket for Bucket { theoretical: SavedPace }
+}
+
+saved! {
+    pub struct SavedCounters for Counters {
+        cells_sent: u64,
+        cells_delivered: u64,
+        cells_dropped: u64,
+        rm_cells_sent: u64,
+        packets_sent: u64,
+        packets_delivered: u64,
+        packets_damaged: u64,
+        packets_refused: u64,
     }
 }

@@ -1,7 +1,7 @@
 //! Times finer than a nanosecond, so that a rate holds exactly over many cells.
 
+use netlapse_netkit::{Damaged, Persist, ensure, saved};
 use netlapse_units::Rate;
-use serde::{Deserialize, Serialize};
 
 use crate::CELL_BITS;
 
@@ -12,7 +12,7 @@ pub const SECOND: u64 = 1_000_000_000;
 const FRACTION_BITS: u32 = 16;
 
 /// From one cell to the next, in 65,536ths of a nanosecond.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Gap(pub u64);
 
 impl Gap {
@@ -30,7 +30,7 @@ impl Gap {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Pace {
     pub nanos: u64,
     fraction: u64,
@@ -76,4 +76,19 @@ pub fn scale(value: u64, numerator: u64, denominator: u64) -> u64 {
 
 pub fn part(value: u64, ratio: netlapse_units::Ratio) -> u64 {
     scale(value, ratio.millionths(), 1_000_000)
+}
+
+saved! {
+    pub struct SavedPace for Pace { nanos: u64, fraction: u64 }
+    then |pace| ensure(pace.fraction < 1 << FRACTION_BITS, "a fraction is too large")
+}
+
+impl Persist<u64> for Gap {
+    fn save(&self) -> u64 {
+        self.0
+    }
+
+    fn load(&mut self, saved: u64) -> Result<(), Damaged> {
+        self.0.load(saved)
+    }
 }

@@ -2,17 +2,17 @@
 
 use std::collections::VecDeque;
 
+use netlapse_netkit::{List, ensure, saved};
 use netlapse_units::{Probability, Stream};
-use serde::{Deserialize, Serialize};
 
-use crate::cell::Cell;
-use crate::feedback::{Advisor, Share};
-use crate::pace::{Gap, NEVER, Pace};
-use crate::queue::{Priority, Queue};
+use crate::cell::{Cell, SavedCell};
+use crate::feedback::{Advisor, SavedAdvisor, SavedShare, Share};
+use crate::pace::{Gap, NEVER, Pace, SavedPace};
+use crate::queue::{Priority, Queue, SavedQueue};
 use crate::{Class, Label, Line, Output, Queueing};
 
 /// In cells of every kind.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct PortCounters {
     /// Those that set out and were not lost.
     pub sent: u64,
@@ -20,7 +20,7 @@ pub struct PortCounters {
 }
 
 /// One flow on one link. A flow's hops have consecutive numbers.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Hop {
     pub port: usize,
     pub flow: usize,
@@ -38,7 +38,7 @@ pub struct Hop {
     pub share: Share,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Port {
     pub line: Line,
     pub is_up: bool,
@@ -134,4 +134,34 @@ impl Port {
             _ => self.free.nanos,
         }
     }
+}
+
+saved! {
+    pub struct SavedPort for Port {
+        line: Line,
+        is_up: bool,
+        free: SavedPace,
+        wire: List<SavedCell>,
+        last_arrival: u64,
+        queue: SavedQueue,
+        abr_waiting: u32,
+        advisor: SavedAdvisor,
+        counters: SavedPortCounters,
+        area: u64,
+        peak: u32,
+        random: Stream,
+    }
+    then |port| {
+        ensure(port.line.rate.bits_per_second() > 0, "a line has no rate")?;
+        port.set(port.line, port.is_up);
+        ensure(port.wire.iter().is_sorted_by_key(|it| it.time), "its cells are out of order")
+    }
+}
+
+saved! {
+    pub struct SavedPortCounters for PortCounters { sent: u64, dropped: u64 }
+}
+
+saved! {
+    pub struct SavedHop for Hop { passed: u64, waited: u64, share: SavedShare }
 }

@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
+use netlapse_netkit::{Each, List, ensure, saved};
 
-use crate::cell::Cell;
+use crate::cell::{Cell, SavedCell, narrow};
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub enum Priority {
     Urgent,
     Normal,
     Spare,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Lane {
     cells: VecDeque<Cell>,
     priority: Priority,
@@ -21,13 +21,13 @@ struct Lane {
 }
 
 /// The lanes of one priority that hold cells. It is the first one's turn.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 struct Round {
     lanes: VecDeque<usize>,
     served: u32,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Queue {
     lanes: Vec<Lane>,
     rounds: [Round; 3],
@@ -47,6 +47,10 @@ impl Queue {
     #[inline]
     pub fn cells_in(&self, lane: usize) -> usize {
         self.lanes[lane].cells.len()
+    }
+
+    pub fn cells_mut(&mut self) -> impl Iterator<Item = &mut Cell> {
+        self.lanes.iter_mut().flat_map(|lane| &mut lane.cells)
     }
 
     #[inline]
@@ -76,4 +80,23 @@ impl Queue {
         }
         Some(cell)
     }
+}
+
+saved! {
+    pub struct SavedQueue for Queue { lanes: Each<SavedLane>, rounds: Each<SavedRound> }
+    then |queue| {
+        queue.cells = narrow(queue.cells_mut().count());
+        let mut listed: Vec<_> = queue.rounds.iter().flat_map(|it| &it.lanes).copied().collect();
+        listed.sort_unstable();
+        let busy = (0..queue.lanes.len()).filter(|&lane| queue.cells_in(lane) > 0);
+        ensure(busy.eq(listed), "the turns do not fit the cells")
+    }
+}
+
+saved! {
+    struct SavedLane for Lane { cells: List<SavedCell> }
+}
+
+saved! {
+    struct SavedRound for Round { lanes: VecDeque<usize>, served: u32 }
 }

@@ -3,16 +3,17 @@
 
 use std::collections::VecDeque;
 
+use netlapse_netkit::{Damaged, Each, Persist, ensure, saved};
 use netlapse_units::{Span, Stream};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::cell::{Cell, Store};
-use crate::pace::{Gap, NEVER, Pace, scale};
+use crate::pace::{Gap, NEVER, Pace, SavedPace, scale};
 use crate::wire::PAYLOAD;
 use crate::{Counters, Pattern, Source, aal5};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub enum Supply {
     Guest(Packets),
     /// The first is under way.
@@ -56,7 +57,7 @@ fn cut(payloads: &[u8], offset: &mut usize, store: &mut Store) -> (u64, u8) {
 }
 
 /// A guest's packets, segmented, each with the time at which it is sent.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Packets {
     queue: VecDeque<(u64, ByteBuf)>,
     /// So many have found room. A guest runs ahead, so the others are still to come.
@@ -105,7 +106,7 @@ impl Packets {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Generator {
     source: Source,
     next: Pace,
@@ -237,4 +238,71 @@ impl Generator {
 fn draw(mean: Span, random: &mut Stream) -> u64 {
     let uniform = ((random.next_u64() >> 11) + 1) as f64 / (1u64 << 53) as f64;
     (-libm::log(uniform) * mean.as_nanos() as f64) as u64
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum SavedSupply {
+    Guest(SavedPackets),
+    /// Those that have not ended, which are the last of the scenario's.
+    Sources(Vec<SavedGenerator>),
+}
+
+impl Persist<SavedSupply> for Supply {
+    fn save(&self) -> SavedSupply {
+        match self {
+            Self::Guest(packets) => SavedSupply::Guest(packets.save()),
+            Self::Sources(all) => SavedSupply::Sources(all.iter().map(Persist::save).collect()),
+        }
+    }
+
+    fn load(&mut self, saved: SavedSupply) -> Result<(), Damaged> {
+        match (self, saved) {
+            (Self::Guest(packets), SavedSupply::Guest(saved)) => packets.load(saved),
+            (Self::Sources(all), SavedSupply::Sources(saved)) => {
+                all.drain(..all.len().saturating_sub(saved.len()));
+                Each(saved).load_into(all.make_contiguous())
+            }
+            _ => Err(Damaged::new("the scenario has another kind")),
+        }
+    }
+}
+
+fn has_cell_at(payloads: &[u8], offset: usize) -> bool {
+    offset < payloads.len() && (offset % PAYLOAD, payloads.len() % PAYLOAD) == (0, 0)
+}
+
+saved! {
+    pub struct SavedPackets for Packets {
+        queue: VecDeque<(u64, ByteBuf)>,
+        admitted: usize,
+        offset: usize,
+    }
+    then |packets| {
+        ensure(packets.admitted <= packets.queue.len(), "it lacks a packet")?;
+        let offsets = std::iter::once(packets.offset).chain(std::iter::repeat(0));
+        let mut all = packets.queue.iter().zip(offsets);
+        ensure(all.all(|(it, offset)| has_cell_at(&it.1, offset)), "a packet lacks a cell")
+    }
+}
+
+saved! {
+    pub struct SavedGenerator for Generator {
+        next: SavedPace,
+        made: u64,
+        offset: usize,
+        step: usize,
+        edge: u64,
+        gap: u64,
+        made_in_burst: u32,
+        rounds: u64,
+        random: Stream,
+    }
+    then |it| {
+        let steps = match &it.source.pattern {
+            Pattern::Schedule { bursts, .. } => bursts.len(),
+            Pattern::Greedy | Pattern::Phases { .. } => 2,
+        };
+        ensure(it.step < steps, "a source has passed its pattern")?;
+        ensure(it.offset == 0 || has_cell_at(&it.packet, it.offset), "a packet lacks a cell")
+    }
 }

@@ -1,12 +1,12 @@
 //! What `netlapse check` says about ATM.
 
 use netlapse_atm::{Cells, Settings};
-use netlapse_net::RadioInterface;
+use netlapse_net::Unwired;
 use netlapse_report::text::table;
 
-pub fn describe(settings: &Settings, interface: &RadioInterface) -> String {
-    let [_, peer] = settings.ends_of_flow(2 * interface.radio + interface.station);
-    let circuit = &settings.circuits[interface.radio];
+pub fn describe(settings: &Settings, interface: &Unwired) -> String {
+    let [_, peer] = settings.ends_of_flow(2 * interface.segment + interface.station);
+    let circuit = &settings.circuits[interface.segment];
     format!("to {} by circuit {}", peer.name, circuit.name)
 }
 

@@ -1,6 +1,6 @@
 //! `netlapse check`.
 
-use netlapse_net::{Interface, Plan};
+use netlapse_net::{Atm, Interface, Medium, Plan};
 use netlapse_report::text::{count, table};
 use netlapse_scenario::{NodeId, NodeKind, Scenario};
 
@@ -24,7 +24,7 @@ pub fn check(input: &Input) -> Result<Status, Failure> {
             let routes = plan.routes(id);
             routes_listed += routes.len();
             text.extend(routes.iter().map(|route| format!("  route {route}\n")));
-            let by_circuit = plan.routes_by_circuit(&scenario, id);
+            let by_circuit = plan.unwired_routes(&scenario, id);
             for radio in plan.unwired(id) {
                 let automatic = by_circuit.iter().filter(|it| it.port == radio.port);
                 let routes = radio
@@ -73,9 +73,10 @@ fn describe(scenario: &Scenario, plan: &Plan, radios: &mut Radios, id: NodeId) -
             .map(|it| interface_row(scenario, plan, it)),
     );
     rows.extend(plan.unwired(id).iter().map(|it| {
-        let about = match it.is_circuit {
-            true => crate::atm::describe(&scenario.atm, it),
-            false => radios.describe(scenario, it),
+        let about = match it.medium {
+            name if name == Atm::name() => crate::atm::describe(&scenario.atm, it),
+            name if name == netlapse_net::Radios::name() => radios.describe(scenario, it),
+            name => format!("on {name}"),
         };
         [format!("  {}", it.name), words(&it.addresses), about]
     }));

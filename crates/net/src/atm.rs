@@ -1,213 +1,256 @@
-//! The ATM network, in terms of hosts and ports.
+//! The ATM network, as a medium. To a guest, a circuit is a segment with two members.
 
-mod copies;
+mod routes;
+mod tables;
 
-use netlapse_atm::{Change, Medium, Tapped};
-use netlapse_scenario::{NodeId, Scenario};
-use netlapse_units::{Span, Time};
-use serde::{Deserialize, Serialize};
+use netlapse_atm::{Medium as Cells, SavedMedium as SavedCells, Tapped};
+use netlapse_netkit::{Damaged, Persist};
+use netlapse_scenario::{Action, Event, NodeId, Scenario};
+use netlapse_units::{Rate, Span, Time};
 
-use crate::barriers::Barriers;
-use crate::radios::Radios;
-use crate::wires::Wires;
-use crate::{Capture, Delivery, Plan};
-pub(crate) use copies::Packet;
+use crate::{Barriers, Capture, Card, Changes, CircuitOutcome, Common, Content, Delivery, Limit};
+use crate::{LinkOutcome, Medium, Owns, Plan, Report, Route, Row, Seat, Segment, Table};
+use crate::{Tap, Wakes};
 
-/// A host's end of a circuit. It sends `flow`, and receives `flow ^ 1`.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Socket {
-    port: u16,
-    flow: usize,
-}
+/// What a window of cells counts for.
+const WINDOW_WORK: u32 = 1 << 9;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Atm {
-    pub medium: Medium,
-    /// By host, then by port. Empty if no circuit carries IP.
-    sockets: Vec<Vec<Socket>>,
+#[derive(Debug)]
+pub struct Atm {
+    cells: Cells,
+    /// By host, then by port.
+    seats: Vec<Vec<Seat>>,
     /// By flow: the host that sends it, if it carries IP.
     senders: Vec<NodeId>,
-    woken: Vec<NodeId>,
-    /// The earliest delivery made known since this was last reset.
-    pub first_delivery: Time,
-    /// In a part of a divided network, frames wait here, and the cells stand still in a round.
-    #[serde(skip)]
-    pub handed: Option<Vec<Packet>>,
+    wakes: Wakes,
 }
 
-impl Default for Atm {
-    fn default() -> Self {
-        Self {
-            medium: Medium::default(),
-            sockets: Vec::new(),
-            senders: Vec::new(),
-            woken: Vec::new(),
-            first_delivery: Time::MAX,
-            handed: None,
-        }
-    }
+/// The flow that a seat sends. It receives `flow ^ 1`.
+fn flow(seat: Seat) -> usize {
+    2 * seat.segment + seat.station
 }
 
-impl Atm {
-    pub fn new(scenario: &Scenario, plan: &Plan) -> Self {
-        let mut atm = Self::default();
-        let mut cards = vec![[0; 6]; 2 * scenario.atm.circuits.len()];
-        atm.senders = vec![0; cards.len()];
-        for host in 0..scenario.host_count() {
-            for interface in plan.circuits(host) {
-                let (port, flow) = (interface.port, 2 * interface.radio + interface.station);
-                atm.sockets.resize(scenario.host_count(), Vec::new());
-                atm.sockets[host].push(Socket { port, flow });
-                (atm.senders[flow], cards[flow]) = (host, interface.mac.0);
-            }
-        }
-        atm.medium = Medium::new(&scenario.atm, scenario.seed, scenario.sample, |it| {
-            cards[it]
-        });
-        atm
+fn stop(senders: &[NodeId], barriers: &Barriers) -> impl Fn(usize, &[u8]) -> bool {
+    |flow, frame| barriers.stop_from(senders[flow], frame, senders[flow ^ 1])
+}
+
+impl Medium for Atm {
+    type Saved = SavedCells;
+
+    fn name() -> &'static str {
+        "atm"
     }
 
-    #[inline]
-    fn sockets(&self, host: NodeId) -> &[Socket] {
-        self.sockets.get(host).map_or(&[], Vec::as_slice)
+    fn is_in(scenario: &Scenario) -> bool {
+        !scenario.atm.links.is_empty()
     }
 
-    /// Returns false if the port is no circuit's.
-    pub fn send(&mut self, host: NodeId, port: u16, time: Time, frame: &[u8]) -> bool {
-        let socket = self
-            .sockets(host)
-            .iter()
-            .find(|it| it.port == port)
-            .copied();
-        let sent = socket.map(|Socket { flow, .. }| match &mut self.handed {
-            None => self.medium.send(flow, time, frame),
-            Some(handed) => handed.push(Packet {
-                flow,
-                time,
-                bytes: frame.to_vec(),
-            }),
-        });
-        sent.is_some()
-    }
-
-    #[inline]
-    pub fn next_event(&self) -> Time {
-        match self.handed {
-            None => self.medium.next_event(),
-            Some(_) => Time::MAX,
-        }
-    }
-
-    /// No delivery that the next step finds is earlier.
-    #[inline]
-    pub fn window_end(&self) -> Time {
-        match self.handed {
-            None => self.medium.window_end(),
-            Some(_) => Time::MAX,
-        }
-    }
-
-    /// Runs some of the cells before `limit`. Returns false if there are none.
-    #[inline]
-    pub fn step(&mut self, limit: Time, barriers: &Barriers) -> bool {
-        let (is_due, senders) = (self.next_event() < limit, &self.senders);
-        let woken = |flow: usize, time| {
-            self.first_delivery = self.first_delivery.min(time);
-            self.woken.push(senders[flow ^ 1]);
-        };
-        is_due && self.medium.step(limit, &stop(senders, barriers), woken)
-    }
-
-    /// Returns the hosts that lost frames on their way.
-    pub fn change(&mut self, links: &[usize], change: &Change, now: Time) -> Vec<NodeId> {
-        let flows = self.medium.change(links, change, now);
-        flows.iter().map(|flow| self.senders[flow ^ 1]).collect()
-    }
-
-    /// Drops the frames that a barrier now stops, and returns the hosts that they were for.
-    pub fn sift(&mut self, now: Time, barriers: &Barriers) -> Vec<NodeId> {
-        let flows = self.medium.sift(now, &stop(&self.senders, barriers));
-        flows.iter().map(|flow| self.senders[flow ^ 1]).collect()
-    }
-
-    /// Drops what waits in the hosts' cards.
-    pub fn switch_off(&mut self, hosts: &[NodeId]) {
-        let sockets = hosts.iter().filter_map(|&host| self.sockets.get(host));
-        self.medium.switch_off(sockets.flatten().map(|it| it.flow));
-    }
-
-    pub fn take_woken(&mut self) -> Vec<NodeId> {
-        std::mem::take(&mut self.woken)
-    }
-
-    #[inline]
-    fn first(&self, host: NodeId) -> Option<(Delivery<'_>, usize)> {
-        let firsts = self
-            .sockets(host)
-            .iter()
-            .filter_map(|&Socket { port, flow }| {
-                let (time, frame) = self.medium.first_delivery(flow ^ 1)?;
-                Some((Delivery { port, time, frame }, flow ^ 1))
+    /// The guest sends at the peak rate's payload, and what the shaper holds back waits before it.
+    fn segments(scenario: &Scenario) -> Vec<Segment<'_>> {
+        let segments = scenario.atm.ip_circuits().map(|(number, hosts)| {
+            let circuit = &scenario.atm.circuits[number];
+            let ip = circuit.ip.expect("it carries IP");
+            let cards = circuit.contracts.map(|it| {
+                let payload = (it.pcr.bits_per_second() * 48).div_ceil(53);
+                Card::plain(Rate::from_bits_per_second(payload), ip.mtu, ip.queue)
             });
-        firsts.min_by_key(|(delivery, _)| delivery.time)
-    }
-
-    #[inline]
-    pub fn next_delivery(&self, host: NodeId) -> Time {
-        self.first(host).map_or(Time::MAX, |(it, _)| it.time)
-    }
-
-    /// Hands over the host's frames from every medium, by time and then by port.
-    pub fn deliver(
-        &mut self,
-        (wires, radios): (&mut Wires, &mut Radios),
-        host: NodeId,
-        horizon: Time,
-        mut take: impl FnMut(Delivery<'_>) -> bool,
-    ) {
-        while let Some((delivery, flow)) = self.first(host).filter(|it| it.0.time < horizon) {
-            radios.deliver(wires, host, delivery.time + Span::from_nanos(1), &mut take);
-            let other = wires.next_delivery(host).min(radios.next_delivery(host));
-            if other <= delivery.time || !take(delivery) {
-                return;
+            Segment {
+                name: &circuit.name,
+                place: scenario.nodes[hosts[0]].place,
+                number,
+                prefix: "atm",
+                members: hosts.into_iter().zip(cards).collect(),
+                relays: false,
             }
-            self.medium.remove_delivery(flow);
+        });
+        segments.collect()
+    }
+
+    fn routes(scenario: &Scenario, plan: &Plan, host: NodeId) -> Vec<Route> {
+        routes::of(scenario, plan, host)
+    }
+
+    /// The circuits, and then the links.
+    fn taps<'a>(scenario: &'a Scenario, plan: &Plan) -> Vec<Tap<'a>> {
+        let circuits = scenario.atm.circuits.iter().map(|circuit| Tap {
+            name: &circuit.name,
+            is_on: match plan.captures_all() {
+                true => circuit.ip.is_some(),
+                false => circuit.pcap,
+            },
+            content: Content::Frames,
+        });
+        let links = scenario.atm.links.iter().map(|link| Tap {
+            name: &link.name,
+            is_on: link.pcap,
+            content: Content::Cells,
+        });
+        circuits.chain(links).collect()
+    }
+
+    fn tables(scenario: &Scenario) -> Vec<Table> {
+        tables::of(&scenario.atm).into()
+    }
+
+    fn new(scenario: &Scenario, plan: &Plan) -> Self {
+        let mut settings = scenario.atm.clone();
+        for (circuit, tap) in settings.circuits.iter_mut().zip(Self::taps(scenario, plan)) {
+            circuit.pcap = tap.is_on;
         }
-        radios.deliver(wires, host, horizon, take);
-    }
-
-    /// Every delivery by circuit to the host before this time is known, if none sends before `now`.
-    #[inline]
-    pub fn horizon(&self, host: NodeId, now: Time) -> Time {
-        match self.sockets(host) {
-            [] => Time::MAX,
-            _ => self.common_horizon(now),
+        let (seats, flows) = (plan.seats_on::<Self>(), 2 * settings.circuits.len());
+        let (mut senders, mut cards) = (vec![0; flows], vec![[0; 6]; flows]);
+        for (host, seats) in seats.iter().enumerate() {
+            for &seat in seats {
+                senders[flow(seat)] = host;
+                cards[flow(seat)] = plan.unwired_at(host, seat.port).mac.0;
+            }
+        }
+        Self {
+            cells: Cells::new(&settings, scenario.seed, scenario.sample, |it| cards[it]),
+            seats,
+            senders,
+            wakes: Wakes::default(),
         }
     }
 
-    #[inline]
-    pub fn common_horizon(&self, now: Time) -> Time {
-        now.min(self.medium.next_event()) + self.medium.lookahead()
+    fn send(&mut self, host: NodeId, port: u16, time: Time, frame: &[u8]) {
+        (self.cells).send(flow(Seat::at(&self.seats[host], port)), time, frame);
     }
 
-    /// The circuits are numbered on from `first`, and the ATM links on from the circuits.
-    pub fn take_captures(&mut self, first: usize, now: Time, mut visit: impl FnMut(Capture<'_>)) {
+    fn next_event(&self) -> Time {
+        self.cells.next_event()
+    }
+
+    fn step(&mut self, common: &mut Common, quiet_until: Time, limit: Time) -> u32 {
+        let stop = stop(&self.senders, &common.barriers);
+        let woken = |flow: usize, time| self.wakes.note(self.senders[flow ^ 1], time);
+        WINDOW_WORK * u32::from(self.cells.step(quiet_until.min(limit), &stop, woken))
+    }
+
+    fn wakes(&mut self) -> &mut Wakes {
+        &mut self.wakes
+    }
+
+    fn first_delivery(&self, host: NodeId) -> Option<Delivery<'_>> {
+        Seat::first_delivery(&self.seats[host], |seat| self.cells.inbox(flow(seat) ^ 1))
+    }
+
+    fn remove_delivery(&mut self, host: NodeId, port: u16) {
+        let seat = Seat::at(&self.seats[host], port);
+        self.cells.inbox_mut(flow(seat) ^ 1).pop();
+    }
+
+    fn lookahead(&self) -> Span {
+        self.cells.lookahead()
+    }
+
+    fn earliest_arrival(&self) -> Time {
+        self.cells.next_event() + self.cells.lookahead()
+    }
+
+    fn apply(&mut self, common: &mut Common, event: &Event, changes: &mut Changes) {
+        if let Action::Crash(hosts) = &event.action {
+            let seats = hosts.iter().flat_map(|&host| &self.seats[host]);
+            self.cells.switch_off(seats.copied().map(flow));
+        }
+        let robbed = match &event.action {
+            Action::Atm(links, change) => self.cells.change(links, change, event.at),
+            Action::Partition(_) | Action::Crash(_) => {
+                (self.cells).sift(event.at, &stop(&self.senders, &common.barriers))
+            }
+            _ => return,
+        };
+        (changes.inboxes).extend(robbed.iter().map(|flow| self.senders[flow ^ 1]));
+    }
+
+    fn reseed(&mut self, seed: u64, _: Time) {
+        self.cells.reseed(seed);
+    }
+
+    fn take_captures(&mut self, now: Time, visit: &mut dyn FnMut(Capture<'_>)) {
         let circuits = self.senders.len() / 2;
-        self.medium.take_captures(now, |tapped, end, time, frame| {
-            let link = match tapped {
-                Tapped::Circuit(circuit) => first + circuit,
-                Tapped::Link(link) => first + circuits + link,
+        self.cells.take_captures(now, |tapped, end, time, frame| {
+            let tap = match tapped {
+                Tapped::Circuit(circuit) => circuit,
+                Tapped::Link(link) => circuits + link,
             };
             visit(Capture {
-                link,
+                tap,
                 end,
                 time,
                 frame,
             });
         });
     }
-}
 
-fn stop(senders: &[NodeId], barriers: &Barriers) -> impl Fn(usize, &[u8]) -> bool {
-    |flow, frame| barriers.stop_from(senders[flow], frame, senders[flow ^ 1])
+    fn first_interval(&mut self, now: Time, is_end: bool) -> Time {
+        self.cells.first_sample(now, is_end)
+    }
+
+    fn close_interval(&mut self, _: Time, _: Span, tables: &mut [Vec<Row>]) {
+        let sample = self.cells.take_sample().expect("it has an interval");
+        [tables[0], tables[1]] = tables::rows(&sample);
+    }
+
+    fn stop_sampling(&mut self) {
+        self.cells.stop_sampling();
+    }
+
+    fn report(&self, scenario: &Scenario, report: &mut Report) {
+        let (settings, cells) = (&scenario.atm, &self.cells);
+        for (id, circuit) in settings.circuits.iter().enumerate() {
+            let (name, flows) = (|| circuit.name.clone(), [2 * id, 2 * id + 1]);
+            let digests = flows.map(|flow| cells.digest(flow));
+            report.digests.push(("circuit", name(), digests));
+            for flow in flows.into_iter().filter(|flow| circuit.sends(flow % 2)) {
+                let [from, to] = settings.ends_of_flow(flow).map(|it| it.name.clone());
+                report.circuits.push(CircuitOutcome {
+                    name: name(),
+                    from,
+                    to,
+                    class: circuit.class,
+                    counters: cells.counters(flow),
+                    mean_queue_seconds: cells.mean_queue_time(flow).as_secs_f64(),
+                });
+            }
+        }
+        // A cell counts as a packet.
+        for port in 0..2 * settings.links.len() {
+            let [from, to] = settings.ends_of_port(port).map(str::to_owned);
+            let counters = cells.port_counters(port);
+            report.links.push(LinkOutcome {
+                name: settings.links[port / 2].name.clone(),
+                from,
+                to,
+                packets: counters.sent,
+                bytes: 53 * counters.sent,
+                dropped: counters.dropped,
+                ..LinkOutcome::default()
+            });
+        }
+    }
+
+    fn save(&self) -> SavedCells {
+        self.cells.save()
+    }
+
+    fn load(&mut self, _: &mut Common, saved: SavedCells) -> Result<(), Damaged> {
+        self.cells.load(saved)
+    }
+
+    fn absorb(&mut self, mut other: Self, owns: Owns<'_>) {
+        for flow in Seat::owned(&self.seats, owns).into_iter().map(flow) {
+            let inboxes = [&mut self.cells, &mut other.cells].map(|it| it.inbox_mut(flow ^ 1));
+            let [own, theirs] = inboxes;
+            std::mem::swap(own, theirs);
+        }
+    }
+
+    fn limit<'a>(&self, scenario: &'a Scenario) -> Option<Limit<'a>> {
+        self.cells.nearest_link().map(|(latency, link)| Limit {
+            latency,
+            kind: "ATM link",
+            name: &scenario.atm.links[link].name,
+        })
+    }
 }

@@ -1,7 +1,9 @@
 //! Partitions and hosts that are off. Both drop frames on the last link, so nothing answers.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use netlapse_netkit::{Damaged, ensure};
 use netlapse_scenario::NodeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -10,21 +12,21 @@ use crate::Plan;
 use crate::packet::Packet;
 use crate::pool::{Frame, Pool};
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 struct Partition {
     side_of_host: FxHashMap<NodeId, usize>,
     /// A frame that another host has forwarded shows its sender only by its address.
     side_of_address: FxHashMap<IpAddr, usize>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Barriers {
+#[derive(Debug, Clone, Default)]
+pub struct Barriers {
     partitions: Vec<Partition>,
     off: FxHashSet<NodeId>,
 }
 
 impl Barriers {
-    pub fn partition(&mut self, plan: &Plan, sides: &[Vec<NodeId>]) {
+    pub(crate) fn partition(&mut self, plan: &Plan, sides: &[Vec<NodeId>]) {
         let mut partition = Partition::default();
         for (side, hosts) in sides.iter().enumerate() {
             for &host in hosts {
@@ -36,11 +38,11 @@ impl Barriers {
         self.partitions.push(partition);
     }
 
-    pub fn heal(&mut self) {
+    pub(crate) fn heal(&mut self) {
         self.partitions.clear();
     }
 
-    pub fn set_off(&mut self, hosts: &[NodeId], is_off: bool) {
+    pub(crate) fn set_off(&mut self, hosts: &[NodeId], is_off: bool) {
         for host in hosts {
             match is_off {
                 true => self.off.insert(*host),
@@ -55,7 +57,7 @@ impl Barriers {
 
     /// Whether a frame may not reach a host.
     #[inline]
-    pub fn stop(&self, pool: &Pool, frame: Frame, host: NodeId) -> bool {
+    pub(crate) fn stop(&self, pool: &Pool, frame: Frame, host: NodeId) -> bool {
         let parts =
             |partition: &Partition| partition.parts(pool.origin(frame), pool.bytes(frame), host);
         self.is_off(host) || self.partitions.iter().any(parts)
@@ -85,5 +87,44 @@ impl Partition {
             .into_iter()
             .chain(by_address)
             .any(|side| side != own)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SavedBarriers {
+    partitions: Vec<SavedPartition>,
+    off: BTreeSet<NodeId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct SavedPartition {
+    side_of_host: BTreeMap<NodeId, usize>,
+}
+
+impl Barriers {
+    pub(crate) fn save(&self) -> SavedBarriers {
+        let partitions = self.partitions.iter().map(|it| SavedPartition {
+            side_of_host: it.side_of_host.clone().into_iter().collect(),
+        });
+        SavedBarriers {
+            partitions: partitions.collect(),
+            off: self.off.iter().copied().collect(),
+        }
+    }
+
+    pub(crate) fn load(&mut self, plan: &Plan, saved: &SavedBarriers) -> Result<(), Damaged> {
+        for partition in &saved.partitions {
+            let mut sides = BTreeMap::<_, Vec<_>>::new();
+            for (&host, &side) in &partition.side_of_host {
+                ensure(
+                    host < plan.topology().roles.len(),
+                    "a side has no such host",
+                )?;
+                sides.entry(side).or_default().push(host);
+            }
+            self.partition(plan, &Vec::from_iter(sides.into_values()));
+        }
+        self.off.extend(&saved.off);
+        Ok(())
     }
 }

@@ -1,23 +1,21 @@
 //! One direction of a link: a queue, a transmitter and the frames on the wire.
 
-use std::collections::VecDeque;
+use netlapse_netkit::{Damaged, IfAny, Inbox, List, Maybe, Timed, ensure, saved};
+use netlapse_scenario::{BurstLoss, Direction, NodeId, Queue, Scenario, Setting, Trace};
+use netlapse_units::{Probability, Rate, Span, Stream, Time};
 
-use netlapse_scenario::{Direction, NodeId, Scenario, Setting, Trace};
-use netlapse_units::{Rate, Span, Stream, Time};
-use serde::{Deserialize, Serialize};
-
-use crate::impairments::Impairments;
-use crate::moderation::Moderator;
+use crate::impairments::{Impairments, SavedImpairments};
+use crate::moderation::{Moderator, SavedModerator};
 use crate::packet::{self, ETHERNET_HEADER};
 use crate::pool::{Frame, Pool};
-use crate::queue::{Discipline, Fifo, Waiting};
-use crate::trace::Cursor;
+use crate::queue::{Discipline, Fifo, SavedDiscipline, SavedFifo, Waiting};
+use crate::trace::{Cursor, SavedCursor};
 
 /// A byte's bits, times the nanoseconds in a second.
 const BIT_NANOS: u64 = 8_000_000_000;
 
 /// What one direction of a link has done.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counters {
     /// Frames put on the wire and not lost as they were sent.
     pub packets: u64,
@@ -34,7 +32,7 @@ pub struct Counters {
 }
 
 /// Times frames exactly: it carries the fraction of a nanosecond from one to the next.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 struct Transmitter {
     /// The end of the last frame, rounded up.
     free_at: Time,
@@ -83,7 +81,7 @@ impl Sender {
 }
 
 /// A queue with a discipline, in front of a trace, or behind a gateway.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Managed {
     pub queue: Discipline,
     /// Whether an agenda holds its next transmission.
@@ -91,15 +89,15 @@ pub(crate) struct Managed {
     cursor: Cursor,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Channel {
     pub settings: Direction,
     pub counters: Counters,
     pub is_up: bool,
     /// Present where the receiver is a host.
     pub moderator: Option<Moderator>,
-    /// Frames on their way, each with the time that the receiver gets it, in that order.
-    pub in_flight: VecDeque<(Time, Frame)>,
+    /// Frames on their way, each with the time that the receiver gets it.
+    pub in_flight: Inbox<Frame>,
     /// Frames not yet sent; with `managed`, those that a host has handed in ahead of their time.
     pub waiting: Fifo,
     pub managed: Option<Box<Managed>>,
@@ -132,7 +130,7 @@ impl Channel {
             counters: Counters::default(),
             is_up: true,
             moderator: None,
-            in_flight: VecDeque::new(),
+            in_flight: Inbox::default(),
             waiting: Fifo::default(),
             managed: managed.map(Box::new),
             impairments: None,
@@ -155,10 +153,14 @@ impl Channel {
                 _ => {}
             }
         }
-        let settings = &self.settings;
-        if self.impairments.is_none() && Impairments::are_in(settings) {
+        if self.impairments.is_none() && Impairments::are_in(&self.settings) {
             self.impairments = Some(Box::new(Impairments::new(seed, &self.name)));
         }
+        self.measure();
+    }
+
+    fn measure(&mut self) {
+        let settings = &self.settings;
         let least_frame = match settings.trace {
             Some(_) => 0,
             None => ETHERNET_HEADER as u64 * BIT_NANOS / settings.rate.bits_per_second(),
@@ -292,19 +294,72 @@ impl Channel {
         let context = [self.counters.digest, start.as_nanos(), received.as_nanos()];
         self.counters.digest = pool.hash(frame, context);
     }
+}
 
-    /// Puts a frame among those in flight, and returns whether it will be the first to arrive.
-    #[inline]
-    pub fn add_in_flight(&mut self, received: Time, frame: Frame) -> bool {
-        let in_flight = &mut self.in_flight;
-        if in_flight.back().is_none_or(|&(last, _)| last <= received) {
-            in_flight.push_back((received, frame));
-            return in_flight.len() == 1;
-        }
-        let position = in_flight.partition_point(|&(time, _)| time <= received);
-        in_flight.insert(position, (received, frame));
-        position == 0
+saved! {
+    pub(crate) struct SavedChannel for Channel {
+        settings: SavedDirection,
+        counters: SavedCounters,
+        is_up: bool,
+        moderator: IfAny<SavedModerator>,
+        in_flight: List<Timed<usize>>,
+        waiting: SavedFifo,
+        managed: IfAny<SavedManaged>,
+        impairments: Maybe<SavedImpairments>,
+        transmitter: SavedTransmitter,
+        loss: Stream,
+        last_arrival: Time,
     }
+    then |channel| {
+        if Impairments::are_in(&channel.settings) && channel.impairments.is_none() {
+            return Err(Damaged::new("its impairments are missing"));
+        }
+        channel.measure();
+        Ok(())
+    }
+}
+
+saved! {
+    /// The settings that events can change.
+    struct SavedDirection for Direction {
+        delay: Span,
+        rate: Rate,
+        loss: Probability,
+        queue: Queue,
+        jitter: Span,
+        reorder: bool,
+        burst_loss: Option<BurstLoss>,
+        drop: Vec<u64>,
+        duplicate: Probability,
+        corrupt: Probability,
+    }
+    then |it| {
+        let takes_time = it.jitter < it.delay && it.rate.bits_per_second() > 0;
+        ensure(takes_time, "it has no rate, or no delay beyond its jitter")
+    }
+}
+
+saved! {
+    struct SavedCounters for Counters {
+        packets: u64,
+        bytes: u64,
+        dropped: u64,
+        marked: u64,
+        collisions: u64,
+        digest: u64,
+    }
+}
+
+saved! {
+    struct SavedManaged for Managed {
+        queue: SavedDiscipline,
+        is_scheduled: bool,
+        cursor: SavedCursor,
+    }
+}
+
+saved! {
+    struct SavedTransmitter for Transmitter { free_at: Time, spare: u64 }
 }
 
 #[cfg(test)]

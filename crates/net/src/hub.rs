@@ -2,13 +2,13 @@
 //!
 //! Each port stands for one station's transceiver, and any two are equally far apart.
 
+use netlapse_netkit::{Each, ensure, saved};
 use netlapse_scenario::{NodeId, Scenario, SharedMedium};
 use netlapse_units::{Span, Stream, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::plan::{InterfaceId, Topology};
-use crate::pool::Frame;
-use crate::queue::Fifo;
+use crate::pool::{Frame, Visit};
+use crate::queue::{Fifo, SavedFifo};
 use crate::samples::Holder;
 use crate::wires::{Event, Wires};
 
@@ -22,7 +22,7 @@ const JAM: u64 = 4;
 const MOST_ATTEMPTS: u32 = 16;
 const MOST_DOUBLINGS: u32 = 10;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Station {
     port: InterfaceId,
     /// The direction into the port, which gives the queue its size and has its counters.
@@ -40,7 +40,7 @@ impl Station {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Hub {
     node: NodeId,
     medium: SharedMedium,
@@ -87,7 +87,15 @@ impl Hub {
         (self.stations.iter_mut()).for_each(|station| station.random.reseed(seed));
     }
 
-    pub fn each_frame(&mut self, visit: &mut dyn FnMut(&mut Frame)) {
+    /// It releases none, so the pool must be made afresh.
+    pub fn forget_frames(&mut self) {
+        self.sender = None;
+        for station in &mut self.stations {
+            station.queue = Fifo::default();
+        }
+    }
+
+    pub fn each_frame(&mut self, visit: Visit<'_>) {
         for station in &mut self.stations {
             station.queue.each_frame(visit);
         }
@@ -185,5 +193,27 @@ impl Hub {
 
     fn time_for(&self, bytes: u64) -> Span {
         self.medium.rate.time_for(bytes)
+    }
+}
+
+saved! {
+    pub(crate) struct SavedHub for Hub {
+        stations: Each<SavedStation>,
+        free_at: Time,
+        sender: Option<usize>,
+        due: Time,
+    }
+    then |hub| {
+        let has_frame = |it| hub.stations.get(it).is_some_and(|it: &Station| !it.queue.is_empty());
+        ensure(hub.sender.is_none_or(has_frame), "its sender has no frame")
+    }
+}
+
+saved! {
+    struct SavedStation for Station {
+        queue: SavedFifo,
+        collisions: u32,
+        backoff_ends: Time,
+        random: Stream,
     }
 }

@@ -1,14 +1,14 @@
 //! What a link does to frames beyond delaying them and losing them independently.
 
+use netlapse_netkit::saved;
 use netlapse_scenario::Direction;
 use netlapse_units::{Probability, Span, Stream};
-use serde::{Deserialize, Serialize};
 
 use crate::packet::{Discovery, ETHERNET_HEADER, Packet};
 use crate::pool::{Frame, Pool};
 
 /// Each model has its own stream, so turning one on leaves the draws of the others as they were.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Impairments {
     bursts: Stream,
     jitter: Stream,
@@ -89,5 +89,23 @@ impl Impairments {
         let bit = self.damage.below(8 * header.length as u64);
         let byte = ETHERNET_HEADER + usize::try_from(bit / 8).expect("it lies in the frame");
         Some(pool.copy(frame, |bytes| bytes[byte] ^= 1 << (bit % 8)))
+    }
+}
+
+/// Only to be loaded into.
+impl Default for Impairments {
+    fn default() -> Self {
+        Self::new(0, "")
+    }
+}
+
+saved! {
+    pub(crate) struct SavedImpairments for Impairments {
+        bursts: Stream,
+        jitter: Stream,
+        duplicates: Stream,
+        damage: Stream,
+        in_burst: bool,
+        numbered: u64,
     }
 }

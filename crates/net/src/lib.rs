@@ -1,5 +1,5 @@
-//! The simulated network: a [`Plan`] of addresses and routes, and a [`Network`] of links, switches
-//! and routers that is a pure state machine. All times are scenario times.
+//! The simulated network: a [`Plan`] of addresses and routes, and a [`Network`] that runs each
+//! [`Medium`] of a scenario as a pure state machine. All times are scenario times.
 //!
 //! A window of a conservative engine goes like this:
 //!
@@ -13,13 +13,16 @@
 //! At the end, or for a checkpoint, call [`Network::advance_to`]. For a scenario's event, stop every
 //! horizon and limit at its time and call [`Network::apply`].
 
+mod agenda;
 mod atm;
 mod barriers;
 mod channel;
+pub mod format1;
 mod hub;
 mod impairments;
 mod lookahead;
 mod mac;
+mod medium;
 mod moderation;
 mod network;
 mod packet;
@@ -27,20 +30,38 @@ mod plan;
 mod pool;
 mod queue;
 mod radios;
+mod report;
 mod router;
 mod samples;
+mod seats;
 mod switch;
 mod trace;
 mod traffic;
+mod wired;
 mod wires;
 
+pub use atm::Atm;
+pub use barriers::Barriers;
 pub use channel::Counters;
 pub use ipnet::IpNet;
 pub use lookahead::Lookahead;
 pub use mac::Mac;
-pub use network::{Airtime, Changes, Cut, Mail, Network, RouteChange, SendError, State};
-pub use plan::{Card, Interface, Plan, PlanError, RadioInterface, Route};
-pub use radios::medium;
-pub use samples::{Flow, Level, Party, QueueSample, Sample, Volume};
+pub use medium::{Capture, Common, Content, Delivery, Kind, Medium, Owns, Tap, Wakes};
+pub use netlapse_netkit::Damaged;
+pub use network::{Airtime, Changes, Crossing, Cut, Limit, Mail, Network, Parcel};
+pub use network::{RouteChange, Saved, SendError};
+pub use plan::{Card, Interface, Plan, PlanError, Route, Segment, Unwired};
+pub use radios::Radios;
+pub use report::{CircuitOutcome, LinkOutcome, RadioOutcome, Report, TrafficOutcome};
+pub use samples::{Column, Flow, Key, Keys, Level, Party, Row, Sample, Table};
+pub use seats::Seat;
 pub use traffic::TrafficCounters;
-pub use wires::{Capture, Delivery};
+pub use wired::Wired;
+
+/// Every medium, in the order of a host's ports. A new one is registered by a line at the end.
+pub const MEDIA: &[Kind] = &[
+    // The links come first, as the plan numbers their ports from zero.
+    Kind::of::<Wired>(),
+    Kind::of::<Radios>(),
+    Kind::of::<Atm>(),
+];

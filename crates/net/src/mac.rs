@@ -6,7 +6,9 @@ use std::net::Ipv6Addr;
 use serde::{Deserialize, Serialize};
 
 /// An Ethernet address. It prints as `02:00:00:01:00:00`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Mac(pub [u8; 6]);
 
 impl Mac {

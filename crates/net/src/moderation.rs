@@ -1,13 +1,13 @@
 //! Interrupt moderation: a host's card gathers a stream of frames into batches.
 
+use netlapse_netkit::saved;
 use netlapse_units::{Span, Time};
-use serde::{Deserialize, Serialize};
 
 /// How much of a burst is never held: TCP's first window of ten segments, with room to spare. An
 /// acknowledgement and the answer right behind it thus both arrive on time.
 const PROMPT_BYTES: usize = 16 << 10;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Moderator {
     /// Zero turns moderation off.
     interval: Span,
@@ -50,6 +50,14 @@ impl Moderator {
         }
         self.burst_bytes = self.burst_bytes.saturating_add(size);
         self.last_delivery
+    }
+}
+
+saved! {
+    pub(crate) struct SavedModerator for Moderator {
+        last_arrival: Time,
+        last_delivery: Time,
+        burst_bytes: usize,
     }
 }
 

@@ -1,36 +1,26 @@
-//! The network as the engine sees it.
+//! The network as the engine sees it. Nothing here names a medium.
 
 mod events;
-mod join;
 mod part;
 mod sampling;
+mod saved;
 
-use netlapse_radio::Medium;
-use netlapse_scenario::{Node, NodeId, Scenario};
-use netlapse_units::{Span, Stream, Time};
-use serde::{Deserialize, Serialize};
+use std::any::Any;
+use std::ops::Range;
 
-use crate::atm::Atm;
-use crate::hub::Hub;
-use crate::lookahead::{Bounds, Distances};
-use crate::moderation::Moderator;
-use crate::packet::Stamp;
-use crate::plan::{Conditions, Role};
-use crate::radios::Radios;
-use crate::router::{Forwarding, Router, Surroundings};
-use crate::samples::Samples;
-use crate::switch::Switch;
-use crate::traffic::Source;
-use crate::wires::{Event, Wires};
-use crate::{Capture, Counters, Delivery, Lookahead, Plan, TrafficCounters};
+use netlapse_scenario::{NodeId, Scenario};
+use netlapse_units::{Span, Time};
+
+use crate::medium::{MOST_WORK, earliest};
+use crate::samples::Flows;
+use crate::{Barriers, Capture, Common, Delivery, Kind, Medium, Plan, Report};
 pub use events::{Changes, RouteChange};
-pub(crate) use join::Owns;
-pub use part::{Airtime, Cut, Mail};
+pub use part::{Airtime, Crossing, Cut, Limit, Mail, Parcel};
+use sampling::Sampler;
+pub use saved::Saved;
 
-/// Background traffic can keep one call busy for a whole run, but its caller must stay responsive.
-const MOST_STEPS: u32 = 1 << 16;
-/// What a window of ATM cells counts for.
-const CELL_STEPS: u32 = 1 << 9;
+/// How far one medium may work ahead of another, so that all can soon be stopped at one time.
+const STRIDE: Span = Span::from_millis(1);
 
 /// A frame that the network cannot take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -41,55 +31,30 @@ pub enum SendError {
     Late { time: Time, now: Time },
 }
 
-/// Everything about a network that changes, as plain data.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct State {
-    now: Time,
-    /// The time of the last event.
-    inner_time: Time,
-    wires: Wires,
-    radios: Radios,
-    #[serde(default)]
-    atm: Atm,
-    /// By node.
-    devices: Vec<Device>,
-    /// By stream of background traffic.
-    sources: Vec<Source>,
-    /// Whether any link may damage a frame.
-    corrupts: bool,
+#[derive(Debug)]
+struct Member {
+    kind: Kind,
+    medium: Box<dyn Medium>,
+    first_tap: usize,
+    /// In a divided network, every part runs a copy of it, and only between rounds.
+    is_copy: bool,
 }
 
-impl State {
-    fn bounds(&self, plan: &Plan) -> Bounds {
-        Bounds::new(plan.topology(), |from| self.wires.channels[from].latency())
-    }
-
-    fn conditions(&self, plan: &Plan) -> Conditions {
-        let (topology, channels) = (plan.topology(), &self.wires.channels);
-        let is_off = |node| topology.forwards(node) && self.wires.barriers.is_off(node);
-        Conditions {
-            delays: channels.iter().map(|it| it.settings.delay).collect(),
-            down: (topology.ends.iter().map(|&[it, _]| !channels[it].is_up)).collect(),
-            off: (0..topology.roles.len()).map(is_off).collect(),
-        }
-    }
+/// A host's ports on one medium.
+#[derive(Debug)]
+struct Attachment {
+    member: usize,
+    ports: Range<usize>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-enum Device {
-    Host,
-    Router(Router),
-    Switch(Switch),
-    Hub(Hub),
-}
-
-/// Links, switches and routers in virtual time.
+/// A scenario's media in virtual time.
 #[derive(Debug)]
 pub struct Network {
-    state: State,
-    plan: Plan,
-    bounds: Bounds,
-    forwarding: Forwarding,
+    common: Common,
+    members: Vec<Member>,
+    /// By host, then by port.
+    attachments: Vec<Vec<Attachment>>,
+    sampler: Option<Sampler>,
     /// Present once it has been divided.
     part: Option<part::Part>,
 }
@@ -97,100 +62,62 @@ pub struct Network {
 impl Network {
     /// The network at time zero. Takes the seed, `pcap`, `sample` and `moderation` from the scenario.
     pub fn new(scenario: &Scenario, plan: &Plan) -> Self {
-        let topology = plan.topology();
-        let device = |(id, node): (NodeId, &Node)| match (topology.roles[id], node.shared) {
-            (Role::Host, _) => Device::Host,
-            (Role::Router, _) => {
-                let mut random = Stream::new(scenario.seed, &format!("router/{}", node.name));
-                Device::Router(Router::new(random.next_u64()))
+        let mut taps = 0;
+        let member = |&kind: &Kind| {
+            let first_tap = taps;
+            taps += (kind.taps)(scenario, plan).len();
+            Member {
+                kind,
+                medium: (kind.new)(scenario, plan),
+                first_tap,
+                is_copy: false,
             }
-            (Role::Switch, None) => Device::Switch(Switch::default()),
-            (Role::Switch, Some(medium)) => Device::Hub(Hub::new(scenario, topology, id, medium)),
         };
-        let mut state = State {
-            now: Time::ZERO,
-            inner_time: Time::ZERO,
-            wires: Wires::new(scenario, topology),
-            devices: scenario.nodes.iter().enumerate().map(device).collect(),
-            radios: Radios::new(scenario, plan),
-            atm: Atm::new(scenario, plan),
-            sources: Vec::new(),
-            corrupts: plan.corrupts(),
+        let attachments = |host| {
+            let ports = plan.media().iter().map(|kind| (kind.ports)(plan, host));
+            let used = ports.enumerate().filter(|(_, ports)| !ports.is_empty());
+            (used.map(|(member, ports)| Attachment { member, ports })).collect()
         };
-        let samples = |interval| Box::new(Samples::new(scenario, plan, interval));
-        state.wires.samples = scenario.sample.map(samples);
-        for (stream, traffic) in scenario.traffic.iter().enumerate() {
-            let addresses = plan.addresses_of_traffic(traffic);
-            let addresses = addresses.expect("the plan has checked them");
-            let mut source = Source::new(traffic, addresses, scenario.seed);
-            if let Some(time) = source.draw() {
-                state.wires.events.add(time, Event::Emit(stream));
-            }
-            state.sources.push(source);
-        }
-        let mut network = Self::restore(plan, state);
-        for (node, _, host) in scenario.hosts() {
-            let moderator = Moderator::new(host.moderation, network.lookahead_of(node).round_trip);
-            for port in topology.ports(node) {
-                let toward_host = &mut network.state.wires.channels[topology.peer(port)];
-                toward_host.moderator = Some(moderator.clone());
-            }
-        }
-        network
-    }
-
-    /// What a checkpoint saves.
-    pub fn state(&self) -> &State {
-        &self.state
-    }
-
-    /// Goes on from a saved state. The plan must be of the same scenario.
-    pub fn restore(plan: &Plan, state: State) -> Self {
-        let plan = (plan.under(state.conditions(plan))).unwrap_or_else(|| plan.clone());
         Self {
-            bounds: state.bounds(&plan),
-            forwarding: Forwarding::new(&plan),
+            common: Common {
+                now: Time::ZERO,
+                plan: plan.clone(),
+                barriers: Barriers::default(),
+                flows: (scenario.sample).map(|interval| Flows::new(scenario, plan, interval)),
+            },
+            members: plan.media().iter().map(member).collect(),
+            attachments: (0..scenario.host_count()).map(attachments).collect(),
+            sampler: (scenario.sample).map(|interval| Sampler::new(scenario, plan, interval)),
             part: None,
-            plan,
-            state,
-        }
-    }
-
-    /// Works out the lookahead afresh, after links have changed.
-    fn measure(&mut self) {
-        self.bounds = self.state.bounds(&self.plan);
-        let topology = self.plan.topology();
-        for (from, channel) in self.state.wires.channels.iter_mut().enumerate() {
-            if let Some(moderator) = &mut channel.moderator {
-                let (lookahead, _) = self.bounds.hosts[topology.node(topology.peer(from))];
-                moderator.round_trip = lookahead.round_trip;
-            }
-        }
-    }
-
-    /// Makes the draws from now on those of another seed.
-    pub fn reseed(&mut self, seed: u64) {
-        self.state.wires.reseed(seed);
-        for medium in &mut self.state.radios.media {
-            medium.reseed(seed, self.state.now);
-        }
-        self.state.atm.medium.reseed(seed);
-        (self.state.sources.iter_mut()).for_each(|source| source.random.reseed(seed));
-        for device in &mut self.state.devices {
-            if let Device::Hub(hub) = device {
-                hub.reseed(seed);
-            }
         }
     }
 
     /// The plan, with the spanning tree and the routes as events have left them.
     pub fn plan(&self) -> &Plan {
-        &self.plan
+        &self.common.plan
     }
 
     /// The time before which no host may send.
     pub fn now(&self) -> Time {
-        self.state.now
+        self.common.now
+    }
+
+    /// One of the media, if the scenario has it.
+    pub fn medium<M: Medium>(&self) -> Option<&M> {
+        self.media().find_map(|it| (it as &dyn Any).downcast_ref())
+    }
+
+    fn media(&self) -> impl Iterator<Item = &dyn Medium> {
+        self.members.iter().map(|it| &*it.medium)
+    }
+
+    fn media_of(&self, host: NodeId) -> impl Iterator<Item = &dyn Medium> {
+        (self.attachments[host].iter()).map(|it| &*self.members[it.member].medium)
+    }
+
+    fn member_at(&self, host: NodeId, port: u16) -> Option<usize> {
+        let mut all = self.attachments[host].iter();
+        Some(all.find(|it| it.ports.contains(&port.into()))?.member)
     }
 
     /// Takes a frame that a host handed to its card at `time`. Hosts may come in any order.
@@ -201,24 +128,19 @@ impl Network {
         time: Time,
         frame: &[u8],
     ) -> Result<(), SendError> {
-        let (topology, now) = (self.plan.topology(), self.state.now);
-        assert_eq!(topology.roles[host], Role::Host);
+        let now = self.common.now;
         if time < now {
             return Err(SendError::Late { time, now });
         }
-        if let (Some(1), Some(samples)) = (
-            frame.first().map(|it| it & 1),
-            &mut self.state.wires.samples,
-        ) {
-            samples.broadcast(time, frame);
+        let member = self.member_at(host, port);
+        let member = &mut self.members[member.ok_or(SendError::NoSuchPort(port))?];
+        if let (Some(1), Some(flows)) = (frame.first().map(|it| it & 1), &mut self.common.flows) {
+            flows.broadcast(time, frame);
         }
-        let from = topology.interface_at(host, port);
-        if !topology.ports(host).contains(&from) {
-            let sent = self.state.atm.send(host, port, time, frame)
-                || self.state.radios.send(host, port, time, frame);
-            return sent.then_some(()).ok_or(SendError::NoSuchPort(port));
+        match &mut self.part {
+            Some(part) if member.is_copy => part.hand_to_all(host, port, time, frame),
+            _ => member.medium.send(host, port, time, frame),
         }
-        self.state.wires.send_from_host(host, from, time, frame);
         Ok(())
     }
 
@@ -230,152 +152,86 @@ impl Network {
     /// but does and counts nothing at or after `limit`. Either time may be [`Time::MAX`].
     /// With very much to do, it stops short.
     pub fn advance(&mut self, until: Time, mut limit: Time) -> Time {
-        self.state.wires.first_delivery = Time::MAX;
-        self.state.radios.first_delivery = Time::MAX;
-        self.state.atm.first_delivery = Time::MAX;
-        self.state.wires.run_cards(limit);
-        let mut steps = 0;
-        loop {
-            let quiet_until = until.min(self.state.wires.first_delivery).min(limit);
-            let quiet_until = quiet_until.min(self.state.radios.first_delivery);
-            let quiet_until = quiet_until.min(self.state.atm.first_delivery);
-            // Cells go last, as they cannot work ahead of a host that the others may yet wake.
-            if self.step_either(quiet_until.min(self.state.atm.window_end()), limit) {
-                steps += 1;
-            } else if self.state.atm.step(quiet_until, &self.state.wires.barriers) {
-                steps += CELL_STEPS;
-            } else {
-                return self.reach(quiet_until);
-            }
-            if steps >= MOST_STEPS {
-                steps = 0;
-                limit = limit.min(self.next_event() + Span::from_nanos(1));
+        let (mut first_delivery, mut work) = (Time::MAX, 0);
+        while let Some(done) = self.run_each(false, until, limit, &mut first_delivery) {
+            work += done;
+            if work >= MOST_WORK {
+                work = 0;
+                limit = limit.min(self.next_event() + STRIDE);
             }
         }
+        self.reach(until.min(first_delivery).min(limit))
+    }
+
+    /// Gives a turn to each of the copies, or to each of the other media. Unless that has finished
+    /// them, returns how much work it took.
+    fn run_each(
+        &mut self,
+        copies: bool,
+        until: Time,
+        limit: Time,
+        first_delivery: &mut Time,
+    ) -> Option<u32> {
+        let (mut work, mut is_alone) = (0, true);
+        for own in 0..self.members.len() {
+            if self.members[own].is_copy != copies {
+                continue;
+            }
+            // Another medium may yet wake a host, which then sends on this one.
+            let (mut quiet_until, mut limit) = (until.min(*first_delivery), limit);
+            for (other, Member { medium, .. }) in self.members.iter().enumerate() {
+                if other != own && self.members[other].is_copy == copies {
+                    quiet_until = quiet_until.min(medium.earliest_arrival());
+                    limit = limit.min(medium.next_event() + STRIDE);
+                    is_alone = false;
+                }
+            }
+            let medium = &mut self.members[own].medium;
+            medium.wakes().first = Time::MAX;
+            work += medium.run(&mut self.common, quiet_until.min(limit), limit);
+            *first_delivery = medium.wakes().first.min(*first_delivery);
+        }
+        (work >= if is_alone { MOST_WORK } else { 1 }).then_some(work)
     }
 
     /// Does everything before `time` and nothing later. No host may send before it afterwards.
     pub fn advance_to(&mut self, time: Time) {
-        self.state.wires.run_cards(time);
-        while self.step_either(time, time) {}
-        while self.state.atm.step(time, &self.state.wires.barriers) {}
+        for member in self.members.iter_mut().filter(|it| !it.is_copy) {
+            while member.medium.step(&mut self.common, time, time) > 0 {}
+        }
         self.reach(time);
     }
 
     fn reach(&mut self, time: Time) -> Time {
-        self.state.now = self.state.now.max(time);
-        let Wires { sinks, samples, .. } = &mut self.state.wires;
-        sinks.settle(self.state.now, samples.as_deref_mut());
-        self.state.now
-    }
-
-    /// Runs the earliest step, on the wires or on the air, that is before `limit` and that nothing
-    /// sent from `quiet_until` on can affect.
-    #[inline]
-    fn step_either(&mut self, quiet_until: Time, limit: Time) -> bool {
-        // Whatever a host sends from then on still has its first link to cross.
-        let wired_limit = limit.min(quiet_until + self.bounds.inward);
-        let Some((time, radio)) = self.state.radios.next_due(quiet_until, limit) else {
-            return self.step(quiet_until, wired_limit);
-        };
-        if !self.step(quiet_until.min(time), wired_limit.min(time)) {
-            self.state.radios.step(radio, &self.state.wires.barriers);
+        self.common.now = self.common.now.max(time);
+        for member in &mut self.members {
+            member.medium.reach(&mut self.common);
         }
-        true
-    }
-
-    /// Runs the next step of a host's queue before `quiet_until`, or the next event before `limit`.
-    #[inline]
-    fn step(&mut self, quiet_until: Time, limit: Time) -> bool {
-        let wires = &mut self.state.wires;
-        let next = wires.host_queues.next_time();
-        if next < quiet_until && next <= wires.events.next_time() {
-            wires.step_host_queue();
-        } else if let Some((now, event)) = wires.events.take_before(limit) {
-            assert!(now >= self.state.inner_time, "the network's time reversed");
-            (self.state.inner_time, wires.clock) = (now, now);
-            self.run(now, event);
-        } else {
-            return false;
-        }
-        true
-    }
-
-    fn run(&mut self, now: Time, event: Event) {
-        let State {
-            wires,
-            devices,
-            sources,
-            ..
-        } = &mut self.state;
-        let (plan, topology) = (&self.plan, self.plan.topology());
-        let node = match event {
-            Event::Transmit(from) => return wires.start_next(from, now),
-            Event::Arrive(from) => topology.node(topology.peer(from)),
-            Event::Emit(stream) => sources[stream].router,
-            Event::Timer(node) => node,
-        };
-        let mut around = Surroundings {
-            plan,
-            forwarding: &mut self.forwarding,
-            wires,
-            node,
-            now,
-        };
-        match (&mut devices[node], event) {
-            (device, Event::Arrive(from)) => {
-                let (ingress, frame) = (topology.peer(from), around.wires.arrive(from));
-                match device {
-                    Device::Router(router) => router.receive(&mut around, ingress, frame),
-                    // It set out before the spanning tree changed, and could now go round a loop.
-                    _ if topology.blocked[topology.interfaces[from].link] => {
-                        wires.drop_frame(from, frame);
-                    }
-                    Device::Switch(switch) => switch.receive(plan, wires, ingress, now, frame),
-                    Device::Hub(hub) => hub.receive(wires, ingress, now, frame),
-                    Device::Host => unreachable!("a host's frames wait in its inbox"),
-                }
-            }
-            (Device::Router(router), Event::Emit(stream)) => {
-                let source = &mut sources[stream];
-                let (sent, size) = (now, source.size as usize);
-                router.emit(&mut around, source.addresses, Stamp { stream, sent, size });
-                if let Some(next) = source.draw() {
-                    wires.events.add(next, event);
-                }
-            }
-            (Device::Router(router), Event::Timer(_)) => router.retry(&mut around),
-            (Device::Hub(hub), Event::Timer(_)) => hub.wake(topology, wires, now),
-            _ => unreachable!("{event:?} does not fit node {node}"),
-        }
+        self.common.now
     }
 
     /// The earliest work left for `advance`, or [`Time::MAX`].
     pub fn next_event(&self) -> Time {
-        let wires = &self.state.wires;
-        let wired = wires.events.next_time().min(self.next_card_step());
-        (wired.min(self.state.radios.next_event())).min(self.state.atm.next_event())
+        let running = self.members.iter().filter(|it| !it.is_copy);
+        earliest(running.map(|it| it.medium.next_event()))
     }
 
-    fn next_card_step(&self) -> Time {
-        let wires = &self.state.wires;
-        wires.cards.next_time().min(wires.host_queues.next_time())
-    }
-
-    /// Calls `visit` for each host whose next delivery has become earlier since the last
-    /// call, with the time of that delivery.
+    /// Calls `visit` for each host whose next delivery on some medium has become earlier since the
+    /// last call, with the time of that delivery. It may name a host more than once.
     pub fn take_woken(&mut self, mut visit: impl FnMut(NodeId, Time)) {
-        self.state.wires.take_woken(&mut visit);
-        self.state.radios.take_woken(&self.state.wires, &mut visit);
-        for host in self.state.atm.take_woken() {
-            visit(host, self.next_delivery(host));
+        for Member { medium, .. } in &mut self.members {
+            while let Some((host, time)) = medium.wakes().hosts.pop() {
+                // It may have an earlier one, and a crash may have taken this one.
+                if time == medium.next_delivery(host) {
+                    visit(host, time);
+                }
+            }
         }
     }
 
     /// The time of the host's first known delivery that has not been taken, or [`Time::MAX`].
     pub fn next_delivery(&self, host: NodeId) -> Time {
-        let wired = self.state.wires.next_delivery(host);
-        (wired.min(self.state.radios.next_delivery(host))).min(self.state.atm.next_delivery(host))
+        earliest(self.media_of(host).map(|it| it.next_delivery(host)))
     }
 
     /// Hands over the host's frames that arrive before `horizon`, by time and then by port.
@@ -386,93 +242,64 @@ impl Network {
         horizon: Time,
         mut take: impl FnMut(Delivery<'_>) -> bool,
     ) {
-        let State {
-            wires, radios, atm, ..
-        } = &mut self.state;
-        let mut samples = wires.samples.take();
-        atm.deliver((wires, radios), host, horizon, |delivery| {
+        let (members, flows) = (&mut self.members, &mut self.common.flows);
+        let mut take = |delivery: Delivery<'_>| {
             let is_taken = take(delivery);
-            if let (true, Some(samples)) = (is_taken, &mut samples) {
-                samples.reach_host(host, delivery.time, delivery.frame);
+            if let (true, Some(flows)) = (is_taken, flows.as_mut()) {
+                flows.reach_host(host, delivery.time, delivery.frame);
             }
             is_taken
-        });
-        wires.samples = samples;
+        };
+        let attached = &self.attachments[host][..];
+        if let [only] = attached {
+            (members[only.member].medium).deliver(host, horizon, &mut take);
+            return;
+        }
+        while let Some((time, member)) = (attached.iter())
+            .map(|it| (members[it.member].medium.next_delivery(host), it.member))
+            .min()
+            && time < horizon
+            && (members[member].medium).deliver(host, time + Span::from_nanos(1), &mut take)
+        {
+        }
     }
 
     /// Every delivery to the host before this time is known, whatever is sent from `now` on.
     /// It is later than `now`. An earlier answer stays true, and may be the larger one.
     pub fn horizon(&self, host: NodeId) -> Time {
-        let wired = self.soonest_effect(self.state.now, self.bounds.hosts[host].1);
-        let wired = wired.min(self.state.atm.horizon(host, self.state.now));
-        wired.min(self.state.radios.horizon(host, self.state.now))
+        earliest(self.media_of(host).map(|it| it.horizon(host, self.now())))
     }
 
     /// A horizon that holds for all hosts.
     pub fn common_horizon(&self) -> Time {
-        let wired = self.soonest_effect(self.state.now, self.bounds.overall);
-        let wired = wired.min(self.state.atm.common_horizon(self.state.now));
-        wired.min(self.state.radios.common_horizon(self.state.now))
+        earliest(self.media().map(|it| it.common_horizon(self.now())))
     }
 
     /// Nothing now inside the network causes a delivery, beyond those known, before this time.
     pub fn earliest_arrival(&self) -> Time {
-        let wired = self.soonest_effect(self.next_card_step(), self.bounds.overall);
-        let wired = wired.min(self.state.atm.common_horizon(Time::MAX));
-        wired.min(self.state.radios.common_horizon(Time::MAX))
-    }
-
-    fn soonest_effect(&self, next_send: Time, distances: Distances) -> Time {
-        let from_inside = self.state.wires.events.next_time() + distances.from_inside;
-        from_inside.min(next_send + distances.from_hosts)
+        earliest(self.media().map(|it| it.earliest_arrival()))
     }
 
     /// The least time in which a frame from any host has an effect on any host.
     pub fn lookahead(&self) -> Span {
-        let by_radio = self.media().iter().map(Medium::lookahead);
-        let by_cells = self.atm().lookahead();
-        by_radio.fold(self.bounds.overall.from_hosts.min(by_cells), Span::min)
+        (self.media().map(|it| it.lookahead())).fold(Span::MAX, Span::min)
     }
 
-    /// Across links alone.
-    pub fn lookahead_of(&self, host: NodeId) -> Lookahead {
-        self.bounds.hosts[host].0
-    }
-
-    /// The counters of what `end` of a link sends.
-    pub fn counters(&self, link: usize, end: usize) -> Counters {
-        self.state.wires.channels[self.plan.topology().ends[link][end]].counters
-    }
-
-    /// The counters of one of [`Scenario::traffic`].
-    pub fn traffic(&self, stream: usize) -> TrafficCounters {
-        self.state.wires.sinks.counters[stream]
-    }
-
-    /// By radio.
-    pub fn media(&self) -> &[Medium] {
-        &self.state.radios.media
-    }
-
-    pub fn atm(&self) -> &netlapse_atm::Medium {
-        &self.state.atm.medium
-    }
-
-    /// Hands over the captured frames from before `now`, in time order for each link and radio.
-    /// The radios are numbered on from the links, then come the circuits and the ATM links.
+    /// Hands over the captured frames from before `now`, in time order for each of [`Plan::taps`].
     pub fn take_captures(&mut self, mut visit: impl FnMut(Capture<'_>)) {
-        let now = self.part.as_ref().map_or(self.state.now, |it| it.settled);
-        let State {
-            wires, radios, atm, ..
-        } = &mut self.state;
-        wires.take_captures(self.plan.topology(), now, &mut visit);
-        let links = self.plan.topology().ends.len();
-        radios.take_captures(links, now, &mut visit);
-        atm.take_captures(links + radios.media.len(), now, visit);
+        let now = self.part.as_ref().map_or(self.common.now, |it| it.settled);
+        for member in &mut self.members {
+            member.medium.take_captures(now, &mut |capture| {
+                let tap = member.first_tap + capture.tap;
+                visit(Capture { tap, ..capture });
+            });
+        }
     }
 
-    /// How many buffers are in use. The copies of a flooded frame share one.
-    pub fn frames_inside(&self) -> usize {
-        self.state.wires.pool.in_use()
+    /// What the media have done so far.
+    pub fn report(&self, scenario: &Scenario) -> Report {
+        let mut report = Report::default();
+        self.media().for_each(|it| it.report(scenario, &mut report));
+        report
     }
 }

@@ -1,20 +1,24 @@
 //! Reused, shared buffers for frames.
 
+use netlapse_netkit::{Damaged, List, Persist, saved};
 use netlapse_scenario::NodeId;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// Forwarding changes only this many leading bytes, so the rest is hashed once for all hops.
 const HEAD: usize = 32;
 
 /// One reference to a buffer. Whoever holds it must pass it on or release it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Frame(usize);
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// Is shown each frame that something holds, in a fixed order, and may move it to another pool.
+/// It gives the frame's size, from which a queue counts its bytes afresh.
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&mut Frame) -> usize;
+
+#[derive(Debug, Clone, Default)]
 struct Buffer {
-    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     references: u32,
     tail_hash: u64,
@@ -22,7 +26,7 @@ struct Buffer {
     origin: Option<NodeId>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Pool {
     buffers: Vec<Buffer>,
     /// Used as a stack, so that the next buffer is likely to be in the processor's cache.
@@ -114,20 +118,21 @@ impl Pool {
         xxh3_64_with_seed(&block, bytes.len() as u64)
     }
 
-    /// A reference to another pool's frame. Those that shared a buffer still do, by way of `moved`.
+    /// A reference to another pool's frame, if it has it. Those that shared a buffer still do, by
+    /// way of `moved`.
     pub fn adopt(
         &mut self,
         other: &Self,
         frame: Frame,
         moved: &mut FxHashMap<usize, Frame>,
-    ) -> Frame {
+    ) -> Option<Frame> {
         if let Some(&copy) = moved.get(&frame.0) {
-            return self.share(copy);
+            return Some(self.share(copy));
         }
-        let copy = self.store(other.bytes(frame));
+        let copy = self.store(&other.buffers.get(frame.0)?.bytes);
         self.buffers[copy.0].origin = other.origin(frame);
         moved.insert(frame.0, copy);
-        copy
+        Some(copy)
     }
 
     pub fn references(&self) -> u64 {
@@ -136,6 +141,25 @@ impl Pool {
 
     pub fn in_use(&self) -> usize {
         self.buffers.len() - self.free.len()
+    }
+}
+
+saved! {
+    /// Once loaded, it is fit only to have its frames adopted.
+    pub(crate) struct SavedPool for Pool { buffers: List<SavedBuffer> }
+}
+
+saved! {
+    struct SavedBuffer for Buffer { bytes: ByteBuf, origin: Option<NodeId> }
+}
+
+impl Persist<usize> for Frame {
+    fn save(&self) -> usize {
+        self.0
+    }
+
+    fn load(&mut self, saved: usize) -> Result<(), Damaged> {
+        self.0.load(saved)
     }
 }
 

@@ -1,209 +1,223 @@
-//! All radios, in terms of hosts and ports.
+//! All radios, as one medium.
 
-mod copies;
-
-use netlapse_radio::{Medium, Member};
-use netlapse_scenario::{NodeId, Scenario};
+use netlapse_netkit::{Damaged, Each, Inbox, Persist};
+use netlapse_radio::{Medium as Radio, Member, SavedMedium as SavedRadio};
+use netlapse_scenario::{Action, Event, NodeId, Scenario};
 use netlapse_units::{Span, Time};
-use serde::{Deserialize, Serialize};
 
-use crate::barriers::Barriers;
-use crate::wires::Wires;
-use crate::{Capture, Delivery, Plan};
-pub(crate) use copies::Handed;
+use crate::medium::earliest;
+use crate::{Capture, Card, Changes, Common, Content, Delivery, Limit, LinkOutcome, Medium, Owns};
+use crate::{Plan, RadioOutcome, Report, Seat, Segment, Tap, Wakes};
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Antenna {
-    port: u16,
-    radio: usize,
-    station: usize,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Radios {
-    /// By radio.
-    pub media: Vec<Medium>,
+#[derive(Debug)]
+pub struct Radios {
+    radios: Vec<Radio>,
     /// By radio, then by station.
     hosts: Vec<Vec<NodeId>>,
     /// By host, then by port.
-    antennas: Vec<Vec<Antenna>>,
-    /// The deliveries that went to the front of an inbox.
-    woken: Vec<(NodeId, Time)>,
-    /// The earliest delivery made known since this was last reset.
-    pub first_delivery: Time,
-    /// In a part of a divided network, frames wait here, and the radios stand still in a round.
-    #[serde(skip)]
-    pub handed: Option<Vec<Handed>>,
-}
-
-/// A radio at time zero, on its own.
-pub fn medium(scenario: &Scenario, plan: &Plan, id: usize) -> Medium {
-    let radio = &scenario.radios[id];
-    let member = |&host: &NodeId| {
-        let interface = plan.radios(host).iter().find(|it| it.radio == id);
-        Member {
-            name: format!("{}/{}", radio.name, scenario.nodes[host].name),
-            address: interface.expect("a member has its interface").mac.0,
-        }
-    };
-    let members: Vec<_> = radio.members.iter().map(member).collect();
-    Medium::new(radio.settings.clone(), &members, scenario.seed, radio.pcap)
+    seats: Vec<Vec<Seat>>,
+    wakes: Wakes,
 }
 
 impl Radios {
-    pub fn new(scenario: &Scenario, plan: &Plan) -> Self {
-        let antennas = |host| {
-            let antennas = plan.radios(host).iter().map(|it| Antenna {
-                port: it.port,
-                radio: it.radio,
-                station: it.station,
-            });
-            antennas.collect()
+    /// One radio at time zero, on its own.
+    pub fn radio(scenario: &Scenario, plan: &Plan, id: usize) -> Radio {
+        let radio = &scenario.radios[id];
+        let member = |&host: &NodeId| {
+            let mut interfaces = plan.unwired_on::<Self>(host).iter();
+            let interface = interfaces.find(|it| it.segment == id);
+            Member {
+                name: format!("{}/{}", radio.name, scenario.nodes[host].name),
+                address: interface.expect("a member has its interface").mac.0,
+            }
         };
-        let radios = &scenario.radios;
+        let members: Vec<_> = radio.members.iter().map(member).collect();
+        let is_captured = radio.pcap || plan.captures_all();
+        Radio::new(radio.settings.clone(), &members, scenario.seed, is_captured)
+    }
+
+    fn inbox(&mut self, seat: Seat) -> &mut Inbox {
+        self.radios[seat.segment].inbox_mut(seat.station)
+    }
+}
+
+impl Medium for Radios {
+    type Saved = Each<SavedRadio>;
+
+    fn name() -> &'static str {
+        "radios"
+    }
+
+    fn is_in(scenario: &Scenario) -> bool {
+        !scenario.radios.is_empty()
+    }
+
+    /// The guest sends at the top rate, and what the air cannot carry waits in the radio's queue.
+    fn segments(scenario: &Scenario) -> Vec<Segment<'_>> {
+        let radios = scenario.radios.iter().enumerate();
+        let segments = radios.map(|(number, radio)| {
+            let settings = &radio.settings;
+            let card = Card::plain(settings.top_rate(), settings.mtu, settings.queue);
+            Segment {
+                name: &radio.name,
+                place: radio.place,
+                number,
+                prefix: "radio",
+                members: radio.members.iter().map(|&host| (host, card)).collect(),
+                relays: true,
+            }
+        });
+        segments.collect()
+    }
+
+    fn taps<'a>(scenario: &'a Scenario, plan: &Plan) -> Vec<Tap<'a>> {
+        let taps = scenario.radios.iter().map(|radio| Tap {
+            name: &radio.name,
+            is_on: radio.pcap || plan.captures_all(),
+            content: Content::Frames,
+        });
+        taps.collect()
+    }
+
+    fn new(scenario: &Scenario, plan: &Plan) -> Self {
+        let radio = |id| Self::radio(scenario, plan, id);
         Self {
-            media: (0..radios.len())
-                .map(|id| medium(scenario, plan, id))
-                .collect(),
-            hosts: radios.iter().map(|radio| radio.members.clone()).collect(),
-            antennas: (0..scenario.host_count()).map(antennas).collect(),
-            woken: Vec::new(),
-            first_delivery: Time::MAX,
-            handed: None,
+            radios: (0..scenario.radios.len()).map(radio).collect(),
+            hosts: (scenario.radios.iter().map(|it| it.members.clone())).collect(),
+            seats: plan.seats_on::<Self>(),
+            wakes: Wakes::default(),
         }
     }
 
-    /// Returns false if the port is no radio's.
-    pub fn send(&mut self, host: NodeId, port: u16, time: Time, frame: &[u8]) -> bool {
-        let antenna = self.antennas[host].iter().find(|it| it.port == port);
-        let sent = antenna.map(|it| match &mut self.handed {
-            None => self.media[it.radio].send(it.station, time, frame),
-            Some(handed) => handed.push(Handed {
-                radio: it.radio,
-                station: it.station,
-                time,
-                bytes: frame.to_vec(),
-            }),
+    fn send(&mut self, host: NodeId, port: u16, time: Time, frame: &[u8]) {
+        let seat = Seat::at(&self.seats[host], port);
+        self.radios[seat.segment].send(seat.station, time, frame);
+    }
+
+    fn next_event(&self) -> Time {
+        earliest(self.radios.iter().map(Radio::next_event))
+    }
+
+    fn step(&mut self, common: &mut Common, quiet_until: Time, limit: Time) -> u32 {
+        let due = self.radios.iter().enumerate().filter_map(|(id, radio)| {
+            let time = radio.next_event();
+            (time < limit.min(quiet_until + radio.inward())).then_some((time, id))
         });
-        sent.is_some()
-    }
-
-    /// The radio with the earliest event that is before `limit`, and that no frame sent from
-    /// `quiet_until` on can affect; and the time of that event.
-    pub fn next_due(&self, quiet_until: Time, limit: Time) -> Option<(Time, usize)> {
-        match self.handed {
-            None => self.first_due(quiet_until, limit),
-            Some(_) => None,
-        }
-    }
-
-    fn first_due(&self, quiet_until: Time, limit: Time) -> Option<(Time, usize)> {
-        let due = self.media.iter().enumerate().filter_map(|(radio, medium)| {
-            let time = medium.next_event();
-            (time < limit.min(quiet_until + medium.inward())).then_some((time, radio))
-        });
-        due.min()
-    }
-
-    /// Runs a radio's next event.
-    pub fn step(&mut self, radio: usize, barriers: &Barriers) {
-        let hosts = &self.hosts[radio];
-        let woken = |station: usize, time| {
-            self.first_delivery = self.first_delivery.min(time);
-            self.woken.push((hosts[station], time));
+        let Some((_, id)) = due.min() else {
+            return 0;
         };
+        let hosts = &self.hosts[id];
         let stop = |from: usize, to: usize, frame: &[u8]| {
-            barriers.stop_on_air(hosts[from], frame, hosts[to])
+            common.barriers.stop_on_air(hosts[from], frame, hosts[to])
         };
-        self.media[radio].step(stop, woken);
+        self.radios[id].step(stop, |station, time| self.wakes.note(hosts[station], time));
+        1
     }
 
-    /// Drops what waits in the host's radios. Returns whether it has any.
-    pub fn switch_off(&mut self, host: NodeId) -> bool {
-        for antenna in &self.antennas[host] {
-            self.media[antenna.radio].clear(antenna.station);
-        }
-        !self.antennas[host].is_empty()
+    fn wakes(&mut self) -> &mut Wakes {
+        &mut self.wakes
     }
 
-    pub fn next_event(&self) -> Time {
-        let running = self.media.iter().filter(|_| self.handed.is_none());
-        earliest(running.map(Medium::next_event))
+    fn first_delivery(&self, host: NodeId) -> Option<Delivery<'_>> {
+        let inbox = |seat: Seat| self.radios[seat.segment].inbox(seat.station);
+        Seat::first_delivery(&self.seats[host], inbox)
     }
 
-    pub fn take_woken(&mut self, wires: &Wires, mut visit: impl FnMut(NodeId, Time)) {
-        for &(host, time) in &self.woken {
-            // A link or another radio may have an earlier one, and a crash may have taken this one.
-            if time == self.next_delivery(host).min(wires.next_delivery(host)) {
-                visit(host, time);
+    fn remove_delivery(&mut self, host: NodeId, port: u16) {
+        self.inbox(Seat::at(&self.seats[host], port)).pop();
+    }
+
+    fn lookahead(&self) -> Span {
+        (self.radios.iter().map(Radio::lookahead)).fold(Span::MAX, Span::min)
+    }
+
+    fn earliest_arrival(&self) -> Time {
+        earliest(self.radios.iter().map(Radio::earliest_arrival))
+    }
+
+    fn horizon(&self, host: NodeId, now: Time) -> Time {
+        let radios = self.seats[host].iter().map(|it| &self.radios[it.segment]);
+        earliest(radios.map(|it| it.earliest_arrival().min(now + it.lookahead())))
+    }
+
+    fn apply(&mut self, _: &mut Common, event: &Event, changes: &mut Changes) {
+        let Action::Crash(hosts) = &event.action else {
+            return;
+        };
+        for &host in hosts {
+            for seat in &self.seats[host] {
+                self.radios[seat.segment].clear(seat.station);
+                changes.inboxes.push(host);
             }
         }
-        self.woken.clear();
     }
 
-    pub fn next_delivery(&self, host: NodeId) -> Time {
-        earliest(self.antennas[host].iter().map(|it| self.next_at(it)))
+    fn reseed(&mut self, seed: u64, now: Time) {
+        self.radios.iter_mut().for_each(|it| it.reseed(seed, now));
     }
 
-    fn next_at(&self, antenna: &Antenna) -> Time {
-        self.media[antenna.radio].inbox(antenna.station).next_time()
-    }
-
-    /// Hands over the host's frames from both its links and its radios, by time and then by port.
-    pub fn deliver(
-        &mut self,
-        wires: &mut Wires,
-        host: NodeId,
-        horizon: Time,
-        mut take: impl FnMut(Delivery<'_>) -> bool,
-    ) {
-        while let Some(&antenna) = self.antennas[host].iter().min_by_key(|it| self.next_at(it))
-            && let inbox = self.media[antenna.radio].inbox_mut(antenna.station)
-            && let Some((time, frame)) = inbox.first().filter(|&(time, _)| time < horizon)
-        {
-            wires.deliver(host, time + Span::from_nanos(1), &mut take);
-            let port = antenna.port;
-            if wires.next_delivery(host) <= time || !take(Delivery { port, time, frame }) {
-                return;
-            }
-            inbox.remove_first();
-        }
-        wires.deliver(host, horizon, take);
-    }
-
-    /// Every delivery by radio to the host before this time is known, if none sends before `now`.
-    pub fn horizon(&self, host: NodeId, now: Time) -> Time {
-        let media = self.antennas[host].iter().map(|it| &self.media[it.radio]);
-        earliest(media.map(|medium| horizon(medium, now)))
-    }
-
-    pub fn common_horizon(&self, now: Time) -> Time {
-        earliest(self.media.iter().map(|medium| horizon(medium, now)))
-    }
-
-    /// The radios are numbered on from the `links`.
-    pub fn take_captures(&mut self, links: usize, now: Time, mut visit: impl FnMut(Capture<'_>)) {
-        for (link, medium) in (links..).zip(&mut self.media) {
-            while let Some(captures) = medium.captures()
-                && let Some((time, frame)) = captures.first().filter(|&(time, _)| time < now)
-            {
-                let end = 0;
+    fn take_captures(&mut self, now: Time, visit: &mut dyn FnMut(Capture<'_>)) {
+        for (tap, radio) in self.radios.iter_mut().enumerate() {
+            while let Some((time, frame)) = radio.captures().and_then(|it| it.pop_before(now)) {
+                let (end, frame) = (0, &*frame);
                 visit(Capture {
-                    link,
+                    tap,
                     end,
                     time,
                     frame,
                 });
-                captures.remove_first();
             }
         }
     }
-}
 
-fn horizon(medium: &Medium, now: Time) -> Time {
-    medium.earliest_arrival().min(now + medium.lookahead())
-}
+    fn report(&self, scenario: &Scenario, report: &mut Report) {
+        for (written, radio) in scenario.radios.iter().zip(&self.radios) {
+            let name = || written.name.clone();
+            report.digests.push(("radio", name(), [radio.digest(), 0]));
+            for (station, &host) in written.members.iter().enumerate() {
+                let (host, counters) = (&scenario.nodes[host].name, radio.counters(station));
+                report.links.push(LinkOutcome {
+                    name: name(),
+                    from: host.clone(),
+                    to: name(),
+                    packets: counters.packets,
+                    bytes: counters.bytes,
+                    dropped: counters.dropped(),
+                    ..LinkOutcome::default()
+                });
+                report.radios.push(RadioOutcome {
+                    name: name(),
+                    host: host.clone(),
+                    received: counters.received,
+                    retries: counters.retries,
+                    collisions: counters.collisions,
+                    refused: counters.refused,
+                    undelivered: counters.undelivered,
+                });
+            }
+        }
+    }
 
-fn earliest(times: impl Iterator<Item = Time>) -> Time {
-    times.min().unwrap_or(Time::MAX)
+    fn save(&self) -> Self::Saved {
+        self.radios.save()
+    }
+
+    fn load(&mut self, _: &mut Common, saved: Self::Saved) -> Result<(), Damaged> {
+        self.radios.load(saved)
+    }
+
+    fn absorb(&mut self, mut other: Self, owns: Owns<'_>) {
+        for seat in Seat::owned(&self.seats, owns) {
+            std::mem::swap(self.inbox(seat), other.inbox(seat));
+        }
+    }
+
+    fn limit<'a>(&self, scenario: &'a Scenario) -> Option<Limit<'a>> {
+        let limits = (self.radios.iter().zip(&scenario.radios)).map(|(radio, written)| Limit {
+            latency: radio.lookahead(),
+            kind: "radio",
+            name: &written.name,
+        });
+        limits.min()
+    }
 }

@@ -1,10 +1,11 @@
 //! A learning Ethernet switch that steers ARP requests and neighbour solicitations.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use netlapse_netkit::{Keyed, saved};
 use netlapse_units::{Span, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
 
 use crate::packet::{self, Discovery};
 use crate::plan::InterfaceId;
@@ -17,7 +18,7 @@ const MOST_STATIONS: usize = 1 << 18;
 /// How often a full table is searched for aged entries.
 const SWEEP_INTERVAL: Span = Span::from_secs(1);
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Switch {
     /// Each station's port, and when that is forgotten.
     stations: FxHashMap<Mac, (InterfaceId, Time)>,
@@ -56,6 +57,10 @@ impl Switch {
         self.stations.clear();
     }
 
+    pub fn ports_in_use(&self) -> impl Iterator<Item = InterfaceId> {
+        self.stations.values().map(|&(port, _)| port)
+    }
+
     fn learn(&mut self, source: Mac, port: InterfaceId, now: Time) {
         let entry = (port, now + AGEING);
         if let Some(known) = self.stations.get_mut(&source) {
@@ -85,5 +90,13 @@ impl Switch {
         }
         let target = message.asks.filter(|target| !self.moved.contains(target))?;
         topology.port_toward(topology.node(ingress), plan.owner(ingress, target)?)
+    }
+}
+
+saved! {
+    pub(crate) struct SavedSwitch for Switch {
+        stations: Keyed<Mac, (InterfaceId, Time)>,
+        next_sweep: Time,
+        moved: BTreeSet<IpAddr>,
     }
 }

@@ -1,14 +1,14 @@
 //! A transmitter whose capacity follows a Mahimahi trace.
 
+use netlapse_netkit::saved;
 use netlapse_scenario::Trace;
 use netlapse_units::Time;
-use serde::{Deserialize, Serialize};
 
 const CHANCE_BYTES: u64 = 1_504;
 /// Mahimahi counts four bytes of header before the IP packet, where a frame has fourteen.
 const UNCOUNTED_BYTES: u64 = 10;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Cursor {
     /// The chance in use, counted through all the loops of the trace.
     chance: u64,
@@ -48,4 +48,8 @@ fn time_of(trace: &Trace, chance: u64) -> Time {
     let count = trace.0.len() as u64;
     let stamp = trace.0[usize::try_from(chance % count).expect("it is below a length")];
     Time::from_millis(chance / count * period(trace) + u64::from(stamp))
+}
+
+saved! {
+    pub(crate) struct SavedCursor for Cursor { chance: u64, used: u64 }
 }

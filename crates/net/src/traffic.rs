@@ -2,16 +2,17 @@
 
 use std::net::IpAddr;
 
+use netlapse_netkit::{Damaged, Each, List, Persist, Timed, ensure, saved};
 use netlapse_scenario::{Load, NodeId, Pattern, Traffic};
 use netlapse_units::{Span, Stream, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::agenda::Agenda;
 use crate::packet::Stamp;
 use crate::plan::InterfaceId;
-use crate::samples::Samples;
-use crate::wires::Agenda;
+use crate::samples::Flows;
 
-/// What has become of one stream of background traffic.
+/// What has become of one stream of background traffic. A run's outcome shows these fields.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrafficCounters {
     pub sent: u64,
@@ -38,7 +39,7 @@ impl TrafficCounters {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Source {
     pub router: NodeId,
     /// The source and the destination.
@@ -134,7 +135,7 @@ fn exponential(random: &mut Stream, mean: Span) -> Span {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Sinks {
     /// By stream.
     nodes: Vec<NodeId>,
@@ -166,12 +167,62 @@ impl Sinks {
     }
 
     /// Counts the packets that reached hosts before `now`.
-    pub fn settle(&mut self, now: Time, mut samples: Option<&mut Samples>) {
+    pub fn settle(&mut self, now: Time, mut flows: Option<&mut Flows>) {
         while let Some((time, (_, stamp))) = self.in_flight.take_before(now) {
             self.count(stamp, time);
-            if let Some(samples) = &mut samples {
-                samples.sink(time, stamp);
+            if let Some(flows) = &mut flows {
+                flows.sink(time, stamp);
             }
         }
+    }
+}
+
+saved! {
+    pub(crate) struct SavedSource for Source {
+        random: Stream,
+        count: u64,
+        mark: Time,
+        rested: Span,
+        size: u32,
+    }
+}
+
+saved! {
+    pub(crate) struct SavedSinks for Sinks {
+        counters: Each<SavedTrafficCounters>,
+        in_flight: List<Timed<SavedPacket>>,
+    }
+    then |sinks| {
+        let mut packets = sinks.in_flight.in_order().into_iter();
+        ensure(packets.all(|(_, (_, it))| it.stream < sinks.nodes.len()), "a packet has no stream")
+    }
+}
+
+saved! {
+    struct SavedTrafficCounters for TrafficCounters {
+        sent: u64,
+        sent_bytes: u64,
+        received: u64,
+        received_bytes: u64,
+        total_delay: u128,
+    }
+}
+
+saved! {
+    struct SavedStamp for Stamp { stream: usize, sent: Time, size: usize }
+}
+
+/// With the sender of its last link.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct SavedPacket(usize, SavedStamp);
+
+impl Persist<SavedPacket> for (InterfaceId, Stamp) {
+    fn save(&self) -> SavedPacket {
+        SavedPacket(self.0, self.1.save())
+    }
+
+    fn load(&mut self, SavedPacket(from, stamp): SavedPacket) -> Result<(), Damaged> {
+        self.0 = from;
+        self.1.load(stamp)
     }
 }

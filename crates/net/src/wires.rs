@@ -4,45 +4,25 @@ mod border;
 mod changes;
 mod managed;
 mod sampling;
-
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+mod saved;
 
 use netlapse_scenario::{NodeId, Scenario, Trace};
 use netlapse_units::Time;
 use rustc_hash::FxHashSet;
-use serde::{Deserialize, Serialize};
 
-use crate::barriers::Barriers;
+use crate::agenda::Agenda;
 use crate::channel::{Channel, Sender};
 use crate::plan::{InterfaceId, Topology};
 use crate::pool::{Frame, Pool};
-use crate::samples::{Holder, Samples};
+use crate::samples::{Gauges, Holder};
 use crate::traffic::Sinks;
-pub(crate) use border::{Border, Crossing};
-
-/// A frame that reaches a host.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Delivery<'a> {
-    pub port: u16,
-    pub time: Time,
-    pub frame: &'a [u8],
-}
-
-/// A frame on a link with `pcap`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Capture<'a> {
-    pub link: usize,
-    /// The end that sent it.
-    pub end: usize,
-    /// When its first bit left.
-    pub time: Time,
-    pub frame: &'a [u8],
-}
+use crate::{Barriers, Capture, Delivery, Tap, Wakes};
+use border::Border;
+pub(crate) use saved::{SavedCapture, SavedEvent, SavedWires};
 
 /// Work for a switch or a router. At one time, events run in the order of this type, and the
 /// frames of one direction in the order they were sent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Event {
     /// The interface starts on its next frame, which makes room for those that arrive just then.
     Transmit(InterfaceId),
@@ -54,46 +34,14 @@ pub(crate) enum Event {
     Timer(NodeId),
 }
 
-/// Things in order of time, and of their own value at one time.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Agenda<T: Ord>(BinaryHeap<Reverse<(Time, T)>>);
-
-impl<T: Ord + Copy> Agenda<T> {
-    pub fn new() -> Self {
-        Self(BinaryHeap::new())
+impl Default for Event {
+    fn default() -> Self {
+        Self::Timer(0)
     }
-
-    pub fn add(&mut self, time: Time, item: T) {
-        self.0.push(Reverse((time, item)));
-    }
-
-    pub fn retain(&mut self, mut keep: impl FnMut(Time, T) -> bool) {
-        self.0.retain(|&Reverse((time, item))| keep(time, item));
-    }
-
-    /// [`Time::MAX`] when empty.
-    pub fn next_time(&self) -> Time {
-        self.0.peek().map_or(Time::MAX, |Reverse((time, _))| *time)
-    }
-
-    pub fn take_before(&mut self, limit: Time) -> Option<(Time, T)> {
-        if self.next_time() >= limit {
-            return None;
-        }
-        self.0.pop().map(|Reverse(entry)| entry)
-    }
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Inbox {
-    /// The first frame in flight to each port, as the port and its peer.
-    firsts: Agenda<(u16, InterfaceId)>,
-    /// Whether the host is listed in [`Wires::woken`].
-    woken: bool,
 }
 
 /// Where a direction's frames go, besides the wire.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 struct Outlet {
     host: Option<(NodeId, u16)>,
     is_from_host: bool,
@@ -103,7 +51,7 @@ struct Outlet {
 }
 
 /// An agenda holds only the first frame of each queue and each wire, so it stays small.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Wires {
     pub pool: Pool,
     /// By the interface that sends.
@@ -115,29 +63,25 @@ pub(crate) struct Wires {
     /// The steps of the managed queues that hosts feed. Each must wait until no host can send
     /// before it, as a later frame may change what becomes of an earlier one.
     pub host_queues: Agenda<Event>,
+    /// A copy of the network's, which only events change.
     pub barriers: Barriers,
     pub sinks: Sinks,
     traces: Vec<Trace>,
     seed: u64,
-    /// The earliest delivery made known since this was last reset.
-    pub first_delivery: Time,
-    /// By host.
-    inboxes: Vec<Inbox>,
-    woken: Vec<NodeId>,
+    pub wakes: Wakes,
+    /// By host: the first frame in flight to each port, as the port and its peer.
+    firsts: Vec<Agenda<(u16, InterfaceId)>>,
     /// The sender, its count of packets, and the frame.
     captures: Agenda<(InterfaceId, u64, Frame)>,
-    #[serde(default)]
-    pub samples: Option<Box<Samples>>,
+    pub gauges: Option<Gauges>,
     /// The time of the step or the scenario's event in progress. Hosts' cards do not follow it.
-    #[serde(default)]
     pub clock: Time,
     /// Present in a part of a divided network.
-    #[serde(skip)]
-    pub border: Option<Box<Border>>,
+    border: Option<Box<Border>>,
 }
 
 impl Wires {
-    pub fn new(scenario: &Scenario, topology: &Topology) -> Self {
+    pub fn new(scenario: &Scenario, topology: &Topology, taps: &[Tap<'_>]) -> Self {
         let hosts = topology.host_count();
         let sinks: FxHashSet<_> = scenario.traffic.iter().map(|it| it.to).collect();
         let (mut channels, mut outlets) = (Vec::new(), Vec::new());
@@ -153,13 +97,9 @@ impl Wires {
                 host: (peer.node < hosts).then_some((peer.node, peer.port)),
                 is_from_host: interface.node < hosts,
                 is_sink: sinks.contains(&peer.node),
-                captured: link.pcap,
+                captured: taps[interface.link].is_on,
             });
         }
-        let inbox = Inbox {
-            firsts: Agenda::new(),
-            woken: false,
-        };
         Self {
             pool: Pool::default(),
             channels,
@@ -171,11 +111,10 @@ impl Wires {
             sinks: Sinks::new(&scenario.traffic),
             traces: scenario.traces.clone(),
             seed: scenario.seed,
-            first_delivery: Time::MAX,
-            inboxes: vec![inbox; hosts],
-            woken: Vec::new(),
+            wakes: Wakes::default(),
+            firsts: vec![Agenda::new(); hosts],
             captures: Agenda::new(),
-            samples: None,
+            gauges: (scenario.sample).map(|interval| Gauges::new(scenario, topology, interval)),
             clock: Time::ZERO,
             border: None,
         }
@@ -317,9 +256,10 @@ impl Wires {
 
     #[inline(always)]
     fn put_in_flight(&mut self, from: InterfaceId, received: Time, frame: Frame) {
-        let channel = &mut self.channels[from];
-        if channel.add_in_flight(received, frame) {
-            if channel.in_flight.len() > 1 {
+        let in_flight = &mut self.channels[from].in_flight;
+        let was_empty = in_flight.is_empty();
+        if in_flight.put(received, frame) {
+            if !was_empty {
                 self.withdraw_first(from);
             }
             self.announce_first(from, received);
@@ -336,18 +276,17 @@ impl Wires {
 
     fn withdraw_first(&mut self, from: InterfaceId) {
         match self.outlets[from].host {
-            Some((host, _)) => (self.inboxes[host].firsts).retain(|_, (_, peer)| peer != from),
+            Some((host, _)) => self.firsts[host].retain(|_, (_, peer)| peer != from),
             None => self.events.retain(|_, event| event != Event::Arrive(from)),
         }
     }
 
     fn announce(&mut self, host: NodeId, port: u16, from: InterfaceId, time: Time) {
-        self.first_delivery = self.first_delivery.min(time);
-        let inbox = &mut self.inboxes[host];
-        if time < inbox.firsts.next_time() && !std::mem::replace(&mut inbox.woken, true) {
-            self.woken.push(host);
+        self.wakes.first = self.wakes.first.min(time);
+        if time < self.firsts[host].next_time() {
+            self.wakes.hosts.push((host, time));
         }
-        inbox.firsts.add(time, (port, from));
+        self.firsts[host].add(time, (port, from));
     }
 
     pub fn drop_frame(&mut self, from: InterfaceId, frame: Frame) {
@@ -362,44 +301,33 @@ impl Wires {
     /// Takes the frame of an [`Event::Arrive`] off the wire.
     pub fn arrive(&mut self, from: InterfaceId) -> Frame {
         let in_flight = &mut self.channels[from].in_flight;
-        let (_, frame) = in_flight.pop_front().expect("an arrival has its frame");
-        if let Some(&(next, _)) = in_flight.front() {
+        let (_, frame) = in_flight.pop().expect("an arrival has its frame");
+        if let Some((next, _)) = in_flight.first() {
             self.events.add(next, Event::Arrive(from));
         }
         frame
     }
 
     pub fn next_delivery(&self, host: NodeId) -> Time {
-        self.inboxes[host].firsts.next_time()
+        self.firsts[host].next_time()
     }
 
-    pub fn take_woken(&mut self, mut visit: impl FnMut(NodeId, Time)) {
-        for host in self.woken.drain(..) {
-            let inbox = &mut self.inboxes[host];
-            inbox.woken = false;
-            visit(host, inbox.firsts.next_time());
-        }
+    #[inline]
+    pub fn first_delivery(&self, host: NodeId) -> Option<Delivery<'_>> {
+        let (time, (port, from)) = self.firsts[host].first()?;
+        let frame = self.pool.bytes(*self.channels[from].in_flight.first()?.1);
+        Some(Delivery { port, time, frame })
     }
 
-    pub fn deliver(
-        &mut self,
-        host: NodeId,
-        horizon: Time,
-        mut take: impl FnMut(Delivery<'_>) -> bool,
-    ) {
-        let firsts = &mut self.inboxes[host].firsts;
-        while let Some((time, (port, from))) = firsts.take_before(horizon) {
-            let in_flight = &mut self.channels[from].in_flight;
-            let (_, first) = in_flight[0];
-            let frame = self.pool.bytes(first);
-            if !take(Delivery { port, time, frame }) {
-                return firsts.add(time, (port, from));
-            }
-            self.pool.release(first);
-            in_flight.pop_front();
-            if let Some(&(next, _)) = in_flight.front() {
-                firsts.add(next, (port, from));
-            }
+    #[inline]
+    pub fn remove_delivery(&mut self, host: NodeId) {
+        let firsts = &mut self.firsts[host];
+        let (_, (port, from)) = firsts.take_before(Time::MAX).expect("it has a delivery");
+        let in_flight = &mut self.channels[from].in_flight;
+        let (_, frame) = in_flight.pop().expect("a delivery has its frame");
+        self.pool.release(frame);
+        if let Some((next, _)) = in_flight.first() {
+            firsts.add(next, (port, from));
         }
     }
 
@@ -407,11 +335,11 @@ impl Wires {
         &mut self,
         topology: &Topology,
         before: Time,
-        mut visit: impl FnMut(Capture<'_>),
+        visit: &mut dyn FnMut(Capture<'_>),
     ) {
         while let Some((time, (from, _, frame))) = self.captures.take_before(before) {
             visit(Capture {
-                link: topology.interfaces[from].link,
+                tap: topology.interfaces[from].link,
                 end: topology.interfaces[from].end,
                 time,
                 frame: self.pool.bytes(frame),

@@ -4,9 +4,9 @@ mod pace;
 mod ranks;
 mod run;
 
+pub use netlapse_net::{CircuitOutcome, LinkOutcome, RadioOutcome, TrafficOutcome};
 pub use pace::{Pace, Pacing};
 pub use ranks::{Costs, Limit, NodeCost, RankCost};
 pub use run::{
-    CheckpointTaken, CircuitOutcome, Effort, Ending, GatewayOutcome, HostOutcome, LinkOutcome,
-    Outcome, ProcessOutcome, RadioOutcome, TrafficOutcome,
+    CheckpointTaken, Effort, Ending, GatewayOutcome, HostOutcome, Outcome, ProcessOutcome,
 };

@@ -3,8 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use netlapse_atm::{Class, Counters};
-use netlapse_net::TrafficCounters;
+use netlapse_net::{CircuitOutcome, Damaged, LinkOutcome, RadioOutcome, TrafficOutcome};
 use netlapse_scenario::Expect;
 use netlapse_units::{Span, Time};
 use serde::{Deserialize, Serialize};
@@ -57,6 +56,12 @@ impl From<io::Error> for Ending {
     }
 }
 
+impl From<Damaged> for Ending {
+    fn from(error: Damaged) -> Self {
+        Self::Failed(format!("the network's saved state is damaged: {error}"))
+    }
+}
+
 impl From<netlapse_content::Error> for Ending {
     fn from(error: netlapse_content::Error) -> Self {
         Self::Failed(error.to_string())
@@ -80,47 +85,6 @@ pub struct ProcessOutcome {
     pub problem: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LinkOutcome {
-    pub name: String,
-    pub from: String,
-    pub to: String,
-    pub packets: u64,
-    pub bytes: u64,
-    pub dropped: u64,
-    pub marked: u64,
-    pub collisions: u64,
-}
-
-/// What one member did on a radio, beyond its [`LinkOutcome`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RadioOutcome {
-    pub name: String,
-    pub host: String,
-    pub received: u64,
-    pub retries: u64,
-    pub collisions: u64,
-    /// With `undelivered`, this makes up what was dropped.
-    pub refused: u64,
-    pub undelivered: u64,
-}
-
-/// What one sending direction of a circuit did.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct CircuitOutcome {
-    pub name: String,
-    pub from: String,
-    pub to: String,
-    pub class: Class,
-    #[serde(flatten)]
-    pub counters: Counters,
-    /// In all of its switches together.
-    pub mean_queue_seconds: f64,
-}
-
-/// Its seconds come from whole nanoseconds, so they are never NaN.
-impl Eq for CircuitOutcome {}
-
 /// What has passed through one gateway. Bytes are those of frames, or of a port's payload.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GatewayOutcome {
@@ -143,15 +107,6 @@ impl GatewayOutcome {
             Err(_) => self.dropped += 1,
         }
     }
-}
-
-/// One stream of background traffic.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TrafficOutcome {
-    pub name: String,
-    pub from: String,
-    pub to: String,
-    pub counters: TrafficCounters,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

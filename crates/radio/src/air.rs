@@ -4,11 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::sync::Arc;
 
+use netlapse_netkit::{
+    Damaged, Each, IfAny, Inbox, List, Persist, SavedFrames, Timed, ensure, saved,
+};
 use netlapse_units::{Rate, Stream, Time};
-use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::propagation::{Field, Hearer};
+use crate::propagation::{Field, Hearer, SavedField};
 use crate::{Settings, StationId};
 
 pub(crate) const ETHERNET_HEADER: usize = 14;
@@ -17,7 +20,7 @@ pub(crate) const ETHERNET_HEADER: usize = 14;
 pub(crate) type Barrier<'a> = &'a dyn Fn(StationId, StationId, &[u8]) -> bool;
 
 /// What one station has done.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counters {
     /// Broadcasts sent, and other frames that reached their receiver.
     pub packets: u64,
@@ -42,7 +45,7 @@ impl Counters {
 }
 
 /// At one time, events run in the order of this type, then of their stations.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Event {
     /// The station's transmission ends.
     End,
@@ -57,7 +60,7 @@ pub(crate) enum Event {
 }
 
 /// An Ethernet frame, shared among its receivers.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Frame {
     pub bytes: Arc<[u8]>,
     hash: u64,
@@ -76,11 +79,12 @@ impl Frame {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Addressee {
     Everyone,
     Station(StationId),
     /// No station has the address.
+    #[default]
     Nobody,
 }
 
@@ -90,31 +94,7 @@ impl Addressee {
     }
 }
 
-/// Frames by time, and at one time in the order they were put in.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Inbox(VecDeque<(Time, Arc<[u8]>)>);
-
-impl Inbox {
-    /// [`Time::MAX`] when empty.
-    pub fn next_time(&self) -> Time {
-        self.0.front().map_or(Time::MAX, |(time, _)| *time)
-    }
-
-    pub fn first(&self) -> Option<(Time, &[u8])> {
-        self.0.front().map(|(time, frame)| (*time, &**frame))
-    }
-
-    pub fn remove_first(&mut self) {
-        self.0.pop_front();
-    }
-
-    fn put(&mut self, time: Time, frame: &Frame) {
-        let place = self.0.partition_point(|(other, _)| *other <= time);
-        self.0.insert(place, (time, frame.bytes.clone()));
-    }
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Station {
     /// Frames from the host whose time has not come.
     pub handed: VecDeque<(Time, Frame)>,
@@ -125,14 +105,16 @@ pub(crate) struct Station {
     pub loss: Stream,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+type Agenda = BinaryHeap<Reverse<(Time, Event, StationId)>>;
+
+#[derive(Debug, Clone)]
 pub(crate) struct Air {
     pub settings: Settings,
     pub field: Field,
     pub stations: Vec<Station>,
     /// The stations' own addresses, and any others that they have sent from.
     pub owners: BTreeMap<[u8; 6], StationId>,
-    pub agenda: BinaryHeap<Reverse<(Time, Event, StationId)>>,
+    pub agenda: Agenda,
     /// The time of the last event.
     pub now: Time,
     /// The stations whose next delivery the current event has made earlier.
@@ -201,18 +183,17 @@ impl Air {
     pub fn record(&mut self, sender: StationId) {
         self.add_to_digest(sender, sender, self.now);
         if let Some(captures) = &mut self.captures {
-            captures.put(self.now, &self.stations[sender].queue[0]);
+            captures.put(self.now, self.stations[sender].queue[0].bytes.clone());
         }
     }
 
     /// Gives the receiver the sender's frame, whose last bit is out at `end`.
     pub fn deliver(&mut self, sender: StationId, receiver: StationId, end: Time) {
-        let (time, frame) = (end + self.settings.delay, self.head(sender).clone());
+        let (time, frame) = (end + self.settings.delay, self.head(sender).bytes.clone());
         let station = &mut self.stations[receiver];
-        if time < station.inbox.next_time() {
+        if station.inbox.put(time, frame) {
             self.woken.push(receiver);
         }
-        station.inbox.put(time, &frame);
         station.counters.received += 1;
         self.add_to_digest(sender, receiver, time);
     }
@@ -232,5 +213,89 @@ impl Air {
     fn add_to_digest(&mut self, sender: StationId, at: StationId, time: Time) {
         let words = [self.head(sender).hash, at as u64, time.as_nanos()];
         self.digest = xxh3_64_with_seed(words.map(u64::to_le_bytes).as_flattened(), self.digest);
+    }
+}
+
+saved! {
+    pub(crate) struct SavedAir for Air {
+        field: SavedField,
+        stations: Each<SavedStation>,
+        owners: BTreeMap<[u8; 6], StationId>,
+        agenda: SavedAgenda,
+        now: Time,
+        captures: IfAny<SavedFrames>,
+        digest: u64,
+    }
+    then |air| {
+        let count = air.stations.len();
+        ensure(air.owners.values().all(|&id| id < count), "an address has no station")?;
+        let mut enqueues = vec![0; count];
+        for &Reverse((time, event, id)) in &air.agenda {
+            let other = if let Event::Acknowledge(to) = event { to } else { id };
+            ensure(id.max(other) < count, "an event has no station")?;
+            ensure(time >= air.now, "an event lies in the past")?;
+            enqueues[id] += usize::from(event == Event::Enqueue);
+        }
+        let expected = air.stations.iter().map(|it| it.handed.len().min(1));
+        ensure(expected.eq(enqueues), "the events do not fit the frames")
+    }
+}
+
+saved! {
+    struct SavedStation for Station {
+        handed: List<Timed<SavedFrame>>,
+        queue: List<SavedFrame>,
+        inbox: SavedFrames,
+        counters: SavedCounters,
+        loss: Stream,
+    }
+    then |station| {
+        let is_whole = |frame: &Frame| frame.bytes.len() >= ETHERNET_HEADER;
+        ensure(station.queue.iter().all(is_whole), "a queued frame has no header")
+    }
+}
+
+saved! {
+    struct SavedFrame for Frame { bytes: ByteBuf }
+    then |frame| {
+        frame.hash = xxh3_64(&frame.bytes);
+        Ok(())
+    }
+}
+
+saved! {
+    struct SavedCounters for Counters {
+        packets: u64,
+        bytes: u64,
+        refused: u64,
+        undelivered: u64,
+        retries: u64,
+        received: u64,
+        collisions: u64,
+    }
+}
+
+saved! {
+    pub(crate) enum SavedEvent for Event { End, Verdict, Enqueue, Access, Acknowledge(to: usize) }
+}
+
+saved! {
+    pub(crate) enum SavedAddressee for Addressee { Everyone, Station(id: usize), Nobody }
+}
+
+/// In the order in which they run.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+struct SavedAgenda(Vec<(Time, SavedEvent, StationId)>);
+
+impl Persist<SavedAgenda> for Agenda {
+    fn save(&self) -> SavedAgenda {
+        let events = self.clone().into_sorted_vec().into_iter().rev();
+        SavedAgenda((events.map(|Reverse((time, event, id))| (time, event.save(), id))).collect())
+    }
+
+    fn load(&mut self, saved: SavedAgenda) -> Result<(), Damaged> {
+        let events = saved.0.into_iter();
+        *self = (events.map(|(time, event, id)| Reverse((time, event.into(), id)))).collect();
+        Ok(())
     }
 }

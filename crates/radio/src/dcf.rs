@@ -5,11 +5,11 @@
 
 use std::collections::BTreeSet;
 
+use netlapse_netkit::{Each, List, Maybe, ensure, saved};
 use netlapse_units::{Rate, Span, Stream, Time};
-use serde::{Deserialize, Serialize};
 
-use crate::air::{Addressee, Air, Barrier, ETHERNET_HEADER, Event};
-use crate::propagation::Hearer;
+use crate::air::{Addressee, Air, Barrier, ETHERNET_HEADER, Event, SavedAddressee};
+use crate::propagation::{Hearer, SavedHearer};
 use crate::{Settings, StationId};
 
 /// The 802.11 header, LLC/SNAP and the checksum, which replace the Ethernet header.
@@ -18,7 +18,7 @@ const ACK_BYTES: u64 = 14;
 const WIDEST_WINDOW: u64 = 1024;
 const MOST_ATTEMPTS: u32 = 7;
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Timing {
     slot: Span,
     sifs: Span,
@@ -78,7 +78,7 @@ impl Timing {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 struct Transmission {
     to: Addressee,
     is_ack: bool,
@@ -86,7 +86,7 @@ struct Transmission {
 }
 
 /// How far the first frame of a queue has come.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Progress {
     attempts: u32,
     /// An attempt is on the air, or awaits its verdict.
@@ -96,7 +96,7 @@ struct Progress {
     acknowledged: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Contender {
     /// How many transmissions it senses, its own included.
     sensed: u32,
@@ -113,7 +113,7 @@ struct Contender {
     random: Stream,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Dcf {
     pub timing: Timing,
     contenders: Vec<Contender>,
@@ -314,5 +314,48 @@ impl Dcf {
         self.contenders[id].progress = Progress::default();
         self.draw_backoff(id);
         self.contend(air, id);
+    }
+}
+
+saved! {
+    pub(crate) struct SavedDcf for Dcf {
+        contenders: Each<SavedContender>,
+        ends: BTreeSet<(Time, StationId)>,
+    }
+    then |dcf| {
+        let sent = dcf.contenders.iter().filter_map(|it| it.sending.as_ref());
+        let mut hearers = sent.flat_map(|it| &it.hearers);
+        ensure(hearers.all(|it| it.station < dcf.contenders.len()), "a hearer is no station")
+    }
+}
+
+saved! {
+    struct SavedContender for Contender {
+        sensed: u32,
+        receiving: Option<StationId>,
+        clear_at: Time,
+        backoff: u64,
+        access_at: Option<Time>,
+        progress: SavedProgress,
+        sending: Maybe<SavedTransmission>,
+        random: Stream,
+    }
+}
+
+saved! {
+    struct SavedProgress for Progress {
+        attempts: u32,
+        under_way: bool,
+        delivered: bool,
+        acknowledged: bool,
+    }
+    then |progress| ensure(progress.attempts <= MOST_ATTEMPTS, "it has too many attempts")
+}
+
+saved! {
+    struct SavedTransmission for Transmission {
+        to: SavedAddressee,
+        is_ack: bool,
+        hearers: List<SavedHearer>,
     }
 }

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
+use netlapse_netkit::{Each, saved};
 use netlapse_units::{Stream, Time};
-use serde::{Deserialize, Serialize};
 
-use crate::mobility::Mover;
+use crate::mobility::{Mover, SavedMover};
 use crate::{Length, Motion, Point, StationId};
 
 /// Covers the rounding of two positions to millimetres.
@@ -16,7 +16,7 @@ type Cell = (i64, i64);
 
 /// A moving station stays filed in its cell until it may have gone `slack` further. Cells are
 /// wider than the reach by as much, so the nine around a sender hold everyone who hears it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Index {
     reach: Length,
     slack: Length,
@@ -81,6 +81,11 @@ impl Index {
         let side = self.reach.0 + self.slack.0 + ROUNDING;
         (x.0.div_euclid(side), y.0.div_euclid(side))
     }
+}
+
+saved! {
+    /// A new index files every station at its first use.
+    pub(crate) struct SavedIndex for Index { movers: Each<SavedMover> }
 }
 
 #[cfg(test)]

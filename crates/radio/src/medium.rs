@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
+use netlapse_netkit::{IfAny, Inbox, saved};
 use netlapse_units::{Span, Stream, Time};
-use serde::{Deserialize, Serialize};
 
-use crate::air::{Air, ETHERNET_HEADER, Event, Frame, Station};
-use crate::dcf::Dcf;
+use crate::air::{Air, ETHERNET_HEADER, Event, Frame, SavedAir, Station};
+use crate::dcf::{Dcf, SavedDcf};
 use crate::propagation::Field;
-use crate::{Access, Counters, Inbox, Point, Settings, StationId, ideal};
+use crate::{Access, Counters, Point, Settings, StationId, ideal};
 
 #[derive(Debug, Clone)]
 pub struct Member {
@@ -22,7 +22,7 @@ pub(crate) fn station_stream(seed: u64, member: &str, purpose: &str) -> Stream {
     Stream::new(seed, &format!("radio/{member}/{purpose}"))
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Medium {
     air: Air,
     /// Absent on the ideal medium.
@@ -171,4 +171,9 @@ impl Medium {
         let position = air.field.position(&air.settings, station, time);
         (position, hearers.iter().map(|it| it.station).collect())
     }
+}
+
+saved! {
+    /// What a run has made of a [`Medium`]. It is loaded into a new one with the same settings.
+    pub struct SavedMedium for Medium { air: SavedAir, dcf: IfAny<SavedDcf> }
 }

@@ -1,7 +1,7 @@
 //! Where a station is. Time may only move forward.
 
+use netlapse_netkit::{ensure, saved};
 use netlapse_units::{Span, Stream, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::medium::station_stream;
 use crate::{Length, Motion, Point, Roaming, Speed, Waypoint};
@@ -10,7 +10,7 @@ use crate::{Length, Motion, Point, Roaming, Speed, Waypoint};
 const SHORTEST_WALK: Span = Span::from_millis(1);
 
 /// Follows a [`Motion`], one straight leg at a time.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Mover {
     from: Waypoint,
     to: Waypoint,
@@ -120,4 +120,14 @@ impl<'a> Track<'a> {
 fn anywhere(corner: Point, random: &mut Stream) -> Point {
     let along = |side: Length| random.below(side.0.unsigned_abs() + 1).cast_signed();
     Point(corner.0.map(along).map(Length))
+}
+
+saved! {
+    pub(crate) struct SavedMover for Mover {
+        from: Waypoint,
+        to: Waypoint,
+        legs: usize,
+        random: Stream,
+    }
+    then |mover| ensure(mover.from.at <= mover.to.at, "a leg ends before it starts")
 }

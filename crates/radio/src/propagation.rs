@@ -2,22 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use netlapse_netkit::saved;
 use netlapse_units::{Stream, Time};
-use serde::{Deserialize, Serialize};
 
-use crate::index::Index;
+use crate::index::{Index, SavedIndex};
 use crate::{Decibels, Length, Point, Propagation, Settings, StationId};
 
 const SQUARE_METRE: u128 = 1_000_000;
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Hearer {
     pub station: StationId,
     pub signal: Decibels,
 }
 
 /// The state of a [`Propagation`]. Time may only move forward.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Field {
     /// Empty with a table.
     index: Index,
@@ -114,4 +114,13 @@ pub fn reach(propagation: &Propagation) -> Length {
         }
     }
     Length(far)
+}
+
+saved! {
+    /// A new field catches up with its table at its first use.
+    pub(crate) struct SavedField for Field { index: SavedIndex }
+}
+
+saved! {
+    pub(crate) struct SavedHearer for Hearer { station: StationId, signal: Decibels }
 }

@@ -2,18 +2,12 @@
 
 use netlapse_units::{Span, Stream};
 
-use super::{LONGEST_WINDOW, Medium, Sampler, Taps, Unit};
+use super::{LONGEST_WINDOW, Medium, Meter, Taps, Unit};
 use crate::cell::narrow;
 use crate::flow::Flow;
 use crate::pace::NEVER;
 use crate::port::{Hop, Port};
 use crate::{Circuit, Kind, Settings};
-
-impl Default for Medium {
-    fn default() -> Self {
-        Self::new(&Settings::default(), 0, None, |_| [0; 6])
-    }
-}
 
 impl Medium {
     /// `card` gives the Ethernet address of the guest that sends a flow.
@@ -35,7 +29,7 @@ impl Medium {
             next_event: NEVER,
             window: 0,
             outward: 0,
-            sampler: sample.map(|it| Sampler::new(settings, it)),
+            meter: sample.map(|it| Meter::new(settings, it)),
             taps: Taps::new(settings),
             finished: Vec::new(),
             batch: Default::default(),

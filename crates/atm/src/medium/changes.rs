@@ -35,8 +35,11 @@ impl Medium {
             if hop.is_last && cell.rm().is_none() {
                 let flow = &mut self.flows[hop.flow];
                 flow.reassembly.clear();
-                if flow.inbox.back().is_some_and(|it| it.0 >= now) {
-                    flow.inbox.retain(|it| it.0 < now);
+                if !flow
+                    .inbox
+                    .extract(|time, _| time.as_nanos() >= now)
+                    .is_empty()
+                {
                     robbed.push(hop.flow);
                 }
             }
@@ -47,9 +50,8 @@ impl Medium {
     pub fn sift(&mut self, now: Time, stop: Stop) -> Vec<usize> {
         let flows = self.flows.iter_mut().enumerate();
         let robbed = flows.filter_map(|(number, flow)| {
-            let before = flow.inbox.len();
-            (flow.inbox).retain(|(time, frame)| *time < now.as_nanos() || !stop(number, frame));
-            (flow.inbox.len() < before).then_some(number)
+            let lost = (flow.inbox).extract(|time, frame| time >= now && stop(number, frame));
+            (!lost.is_empty()).then_some(number)
         });
         robbed.collect()
     }

@@ -8,15 +8,15 @@ mod build;
 mod changes;
 mod line;
 mod samples;
+mod saved;
 mod station;
 mod switch;
 mod taps;
 
 use std::collections::VecDeque;
 
+use netlapse_netkit::Inbox;
 use netlapse_units::{Span, Time};
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use crate::cell::{Cell, Store};
 use crate::flow::Flow;
@@ -24,8 +24,9 @@ use crate::pace::NEVER;
 use crate::port::{Hop, Port};
 use crate::source::Supply;
 use crate::{Counters, PortCounters, llc};
-use samples::Sampler;
+use samples::Meter;
 pub use samples::{FlowSample, PortSample, Sample};
+pub use saved::SavedMedium;
 pub use taps::Tapped;
 use taps::Taps;
 
@@ -33,7 +34,7 @@ use taps::Taps;
 const LONGEST_WINDOW: u64 = 1_000_000;
 
 /// A switch, or the card at one end of a link.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 struct Unit {
     is_switch: bool,
     /// Those that it sends on.
@@ -48,7 +49,7 @@ struct Unit {
 /// Whether a frame at the end of a flow must not reach its guest.
 type Stop<'a> = &'a dyn Fn(usize, &[u8]) -> bool;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Medium {
     units: Vec<Unit>,
     /// By unit: the time of its next work.
@@ -63,12 +64,10 @@ pub struct Medium {
     window: u64,
     /// The least latency of the links that bring frames to guests.
     outward: u64,
-    sampler: Option<Sampler>,
+    meter: Option<Meter>,
     taps: Taps,
     /// Flows with a packet that is whole but not yet in their inbox, its time, and its frame.
-    #[serde(skip)]
     finished: Vec<(usize, u64, Vec<u8>)>,
-    #[serde(skip)]
     batch: switch::Batch,
 }
 
@@ -138,8 +137,9 @@ impl Medium {
         self.next_event = self.dues.iter().copied().min().unwrap_or(NEVER);
         for (flow, time, frame) in self.finished.drain(..) {
             if !stop(flow, &frame) {
-                self.flows[flow].inbox.push_back((time, frame.into()));
-                woken(flow, Time::from_nanos(time));
+                let time = Time::from_nanos(time);
+                self.flows[flow].inbox.put(time, frame.into());
+                woken(flow, time);
             }
         }
         true
@@ -159,19 +159,13 @@ impl Medium {
         self.dues[unit] = due;
     }
 
-    /// The first frame that a flow has for its guest, and when it arrives.
+    /// The frames that a flow has for its guest.
     #[inline]
-    pub fn first_delivery(&self, flow: usize) -> Option<(Time, &[u8])> {
-        let (time, frame) = self.flows[flow].inbox.front()?;
-        Some((Time::from_nanos(*time), frame))
+    pub fn inbox(&self, flow: usize) -> &Inbox {
+        &self.flows[flow].inbox
     }
 
-    pub fn remove_delivery(&mut self, flow: usize) {
-        self.flows[flow].inbox.pop_front();
-    }
-
-    /// For a copy of the network to give up, or take over, a flow's deliveries.
-    pub fn inbox_mut(&mut self, flow: usize) -> &mut VecDeque<(u64, ByteBuf)> {
+    pub fn inbox_mut(&mut self, flow: usize) -> &mut Inbox {
         &mut self.flows[flow].inbox
     }
 

@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 
+use netlapse_netkit::{Each, List, ensure, saved};
 use netlapse_units::{Span, Time};
-use serde::{Deserialize, Serialize};
 
 use super::Medium;
+use crate::flow::SavedCounters;
 use crate::pace::NEVER;
+use crate::port::SavedPortCounters;
 use crate::{CELL_BITS, Counters, PortCounters, Settings};
 
 /// One interval, with the flows and ports that did anything in it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Sample {
     pub start: Time,
     pub length: Span,
@@ -18,7 +20,7 @@ pub struct Sample {
     pub ports: Vec<PortSample>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct FlowSample {
     pub flow: usize,
     pub sent: u64,
@@ -28,7 +30,7 @@ pub struct FlowSample {
     pub allowed: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct PortSample {
     pub port: usize,
     /// The queue's length times nanoseconds.
@@ -40,8 +42,9 @@ pub struct PortSample {
     pub dropped: u64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Sampler {
+/// Reads the counters at the end of each interval.
+#[derive(Debug, Clone)]
+pub struct Meter {
     interval: u64,
     start: u64,
     /// As they were at `start`.
@@ -50,7 +53,7 @@ pub struct Sampler {
     done: VecDeque<Sample>,
 }
 
-impl Sampler {
+impl Meter {
     pub fn new(settings: &Settings, interval: Span) -> Self {
         Self {
             interval: interval.as_nanos(),
@@ -63,43 +66,49 @@ impl Sampler {
 }
 
 impl Medium {
-    /// The next interval that is over by `now`, before which everything must be done. At the end of
-    /// a run, `is_end` also gives the interval that has begun.
-    pub fn take_sample(&mut self, now: Time, is_end: bool) -> Option<Sample> {
+    /// The start of the first interval that is over by `now`, before which everything must be done,
+    /// or [`Time::MAX`]. At the end of a run, `is_end` also closes the interval that has begun.
+    pub fn first_sample(&mut self, now: Time, is_end: bool) -> Time {
         self.sample_until(now.as_nanos());
         if is_end {
             self.close_interval(now.as_nanos());
         }
-        self.sampler.as_mut()?.done.pop_front()
+        let first = self.meter.as_ref().and_then(|it| it.done.front());
+        first.map_or(Time::MAX, |it| it.start)
+    }
+
+    /// The interval that [`Medium::first_sample`] has found.
+    pub fn take_sample(&mut self) -> Option<Sample> {
+        self.meter.as_mut()?.done.pop_front()
     }
 
     /// For good.
     pub fn stop_sampling(&mut self) {
-        self.sampler = None;
+        self.meter = None;
     }
 
     /// Closes the intervals that are over by `now`, and returns the end of the one that is not.
     pub(super) fn sample_until(&mut self, now: u64) -> u64 {
-        while let Some(sampler) = &self.sampler {
-            let end = sampler.start + sampler.interval;
+        while let Some(meter) = &self.meter {
+            let end = meter.start + meter.interval;
             if end > now {
                 return end;
             }
             self.close_interval(end);
-            if let Some(sampler) = &mut self.sampler
+            if let Some(meter) = &mut self.meter
                 && self.ports.iter().all(|port| port.queue.cells == 0)
             {
-                sampler.start = now - now % sampler.interval;
+                meter.start = now - now % meter.interval;
             }
         }
         NEVER
     }
 
     fn close_interval(&mut self, end: u64) {
-        let Some(sampler) = self.sampler.as_mut().filter(|it| it.start < end) else {
+        let Some(meter) = self.meter.as_mut().filter(|it| it.start < end) else {
             return;
         };
-        let flows = self.flows.iter().zip(&mut sampler.flows).enumerate();
+        let flows = self.flows.iter().zip(&mut meter.flows).enumerate();
         let flows = flows.filter_map(|(number, (flow, before))| {
             let (now, before) = (flow.counters, std::mem::replace(before, flow.counters));
             (now != before).then(|| FlowSample {
@@ -110,7 +119,7 @@ impl Medium {
                 allowed: flow.abr.as_ref().map_or(0, |it| it.acr / CELL_BITS),
             })
         });
-        let ports = self.ports.iter_mut().zip(&mut sampler.ports).enumerate();
+        let ports = self.ports.iter_mut().zip(&mut meter.ports).enumerate();
         let ports = ports.filter_map(|(number, (port, before))| {
             let (now, before) = (port.counters, std::mem::replace(before, port.counters));
             let standing = end.wrapping_mul(port.queue.cells.into());
@@ -127,14 +136,60 @@ impl Medium {
             })
         });
         let sample = Sample {
-            start: Time::from_nanos(sampler.start),
-            length: Span::from_nanos(end - sampler.start),
+            start: Time::from_nanos(meter.start),
+            length: Span::from_nanos(end - meter.start),
             flows: flows.collect(),
             ports: ports.collect(),
         };
-        sampler.start = end;
+        meter.start = end;
         if sample.flows.len() + sample.ports.len() > 0 {
-            sampler.done.push_back(sample);
+            meter.done.push_back(sample);
         }
+    }
+}
+
+saved! {
+    pub struct SavedMeter for Meter {
+        start: u64,
+        flows: Each<SavedCounters>,
+        ports: Each<SavedPortCounters>,
+        done: List<SavedSample>,
+    }
+    then |meter| {
+        let fits = |it: &Sample| {
+            it.flows.iter().all(|it| it.flow < meter.flows.len())
+                && it.ports.iter().all(|it| it.port < meter.ports.len())
+        };
+        ensure(meter.done.iter().all(fits), "a sample is of no flow or port")
+    }
+}
+
+saved! {
+    struct SavedSample for Sample {
+        start: Time,
+        length: Span,
+        flows: List<SavedFlowSample>,
+        ports: List<SavedPortSample>,
+    }
+}
+
+saved! {
+    struct SavedFlowSample for FlowSample {
+        flow: usize,
+        sent: u64,
+        delivered: u64,
+        dropped: u64,
+        allowed: u64,
+    }
+}
+
+saved! {
+    struct SavedPortSample for PortSample {
+        port: usize,
+        waited: u64,
+        peak: u32,
+        abr_waiting: u32,
+        sent: u64,
+        dropped: u64,
     }
 }

@@ -1,25 +1,24 @@
 //! Captures: the cells on a link, and the frames that guests send on a circuit.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
+use netlapse_netkit::{Damaged, Each, Inbox, Persist, SavedFrames, ensure, saved};
 use netlapse_units::Time;
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use super::Medium;
 use crate::Settings;
 
 /// What a capture is of, by its index in the [`Settings`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tapped {
     Circuit(usize),
     Link(usize),
 }
 
 /// By the end that sent them.
-type Records = [VecDeque<(u64, ByteBuf)>; 2];
+type Records = [Inbox; 2];
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Taps(BTreeMap<Tapped, Records>);
 
 impl Taps {
@@ -41,28 +40,42 @@ impl Taps {
 
     fn record(&mut self, tapped: Tapped, end: usize, time: u64, bytes: &[u8]) {
         if let Some(records) = self.0.get_mut(&tapped) {
-            records[end].push_back((time, ByteBuf::from(bytes)));
+            records[end].put(Time::from_nanos(time), bytes.into());
         }
     }
 }
 
 impl Medium {
-    /// For good.
-    pub fn stop_capturing(&mut self) {
-        self.taps.0.clear();
-    }
-
     /// Hands over what was sent before `now`, with its end, in order of time for each capture.
     pub fn take_captures(&mut self, now: Time, mut visit: impl FnMut(Tapped, usize, Time, &[u8])) {
         for (&tapped, records) in &mut self.taps.0 {
-            while let Some((time, end)) = (0..2)
-                .filter_map(|end| Some((Time::from_nanos(records[end].front()?.0), end)))
-                .min()
-                && time < now
-                && let Some((_, bytes)) = records[end].pop_front()
+            while let end = usize::from(records[1].next_time() < records[0].next_time())
+                && let Some((time, bytes)) = records[end].pop_before(now)
             {
                 visit(tapped, end, time, &bytes);
             }
         }
+    }
+}
+
+saved! {
+    pub enum SavedTapped for Tapped { Circuit(index: usize), Link(index: usize) }
+}
+
+pub type SavedTaps = BTreeMap<SavedTapped, Each<SavedFrames>>;
+
+impl Persist<SavedTaps> for Taps {
+    fn save(&self) -> SavedTaps {
+        (self
+            .0
+            .iter()
+            .map(|(it, records)| (it.save(), records.save())))
+        .collect()
+    }
+
+    fn load(&mut self, saved: SavedTaps) -> Result<(), Damaged> {
+        let found = saved.keys().map(|&it| Tapped::from(it));
+        ensure(found.eq(self.0.keys().copied()), "the scenario has others")?;
+        (self.0.values_mut().zip(saved.into_values())).try_for_each(|(it, saved)| it.load(saved))
     }
 }

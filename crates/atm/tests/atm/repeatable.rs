@@ -1,6 +1,7 @@
 //! Random networks give one result however they are cut into steps, and lose no cell unnoticed.
 
 use netlapse_atm::*;
+use netlapse_netkit::Persist;
 use netlapse_units::{Probability, Rate, Ratio, Span, Stream, Time};
 
 const SWITCHES: usize = 3;
@@ -135,7 +136,8 @@ struct Outcome {
 fn run(seed: u64, mut cuts: Option<Stream>) -> Outcome {
     let mut dice = Dice(Stream::new(seed, "network"));
     let settings = dice.network();
-    let mut medium = Medium::new(&settings, seed, Some(Span::from_millis(7)), |_| [2; 6]);
+    let fresh = || Medium::new(&settings, seed, Some(Span::from_millis(7)), |_| [2; 6]);
+    let mut medium = fresh();
     let frame = |it: u64| {
         (
             Time::from_micros(1_500 * it),
@@ -160,11 +162,14 @@ fn run(seed: u64, mut cuts: Option<Stream>) -> Outcome {
             while let promise = medium.next_event() + medium.lookahead()
                 && medium.step(now, &|_, _| false, |_, time| assert!(time >= promise))
             {}
-            outcome
-                .samples
-                .extend(std::iter::from_fn(|| medium.take_sample(now, false)));
+            while medium.first_sample(now, false) < now {
+                outcome.samples.extend(medium.take_sample());
+            }
             if cuts.as_mut().is_some_and(|it| it.below(50) == 0) {
-                medium = postcard::from_bytes(&postcard::to_stdvec(&medium).unwrap()).unwrap();
+                let bytes = postcard::to_stdvec::<SavedMedium>(&medium.save()).unwrap();
+                let saved: SavedMedium = postcard::from_bytes(&bytes).unwrap();
+                medium = fresh();
+                medium.load(saved).unwrap();
             }
         }
         change.inspect(|it| drop(medium.change(&[0, ENDS], it, now)));
@@ -173,9 +178,8 @@ fn run(seed: u64, mut cuts: Option<Stream>) -> Outcome {
     for flow in 0..2 * settings.circuits.len() {
         let (digest, wait) = (medium.digest(flow), medium.mean_queue_time(flow));
         outcome.flows.push((digest, medium.counters(flow), wait));
-        while let Some((time, frame)) = medium.first_delivery(flow) {
+        while let Some((time, frame)) = medium.inbox_mut(flow).pop() {
             outcome.frames.push((flow, time, frame.to_vec()));
-            medium.remove_delivery(flow);
         }
     }
     outcome

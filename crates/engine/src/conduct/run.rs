@@ -1,7 +1,6 @@
 //! What every way of running shares: a simulation with its folder and its checkpoints, from the
 //! first guest to the outcome.
 
-use std::borrow::Cow;
 use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
@@ -103,19 +102,20 @@ impl<'a> Run<'a> {
         for host in hosts.chain(machines(scenario).into_values()) {
             make_folder(&home.out(&scenario.nodes[host].name))?;
         }
-        let captured = captured(scenario, options.pcap);
+        let plan = origin.plan.capturing_all(options.pcap);
         let sink = match sink {
             Some(sink) => sink,
             None => Box::new(Folder::create(
                 home.clone(),
-                &captured,
+                scenario,
+                &plan,
                 kernel,
                 from.is_some(),
             )?),
         };
         let claim = Claim::new(&options.kernel)?;
         let setup = Setup {
-            network: Network::new(&captured, origin.plan),
+            network: Network::new(scenario, &plan),
             share,
             programs,
             cpus: Cpus::new(claim, options.workers, scenario.host_count()),
@@ -254,17 +254,4 @@ impl<'a> Run<'a> {
         self.save_if_due()?;
         self.sim.last_window()
     }
-}
-
-/// The scenario, with `all` of its links captured.
-fn captured(scenario: &Scenario, all: bool) -> Cow<'_, Scenario> {
-    let mut captured = Cow::Borrowed(scenario);
-    if all {
-        let scenario = captured.to_mut();
-        scenario.links.iter_mut().for_each(|it| it.pcap = true);
-        scenario.radios.iter_mut().for_each(|it| it.pcap = true);
-        let circuits = scenario.atm.circuits.iter_mut();
-        circuits.for_each(|it| it.pcap = it.ip.is_some());
-    }
-    captured
 }

@@ -14,7 +14,7 @@ use netlapse_units::derive_seed;
 
 use crate::epoch::{EPOCH, channel_time};
 use crate::jobs::{SIGTERM, Work};
-use cards::{address, on_circuit, on_radio};
+use cards::{address, unwired};
 
 pub use cards::interface;
 
@@ -62,25 +62,19 @@ pub fn configure(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> O
         prefix_len: address.prefix_len,
     });
     let interfaces = plan.interfaces(id).iter();
-    let radios = plan.radios(id).iter().map(|it| on_radio(scenario, it));
-    let circuits = (plan.circuits(id).iter()).map(|it| on_circuit(&scenario.atm, it));
-    let by_circuit = plan.routes_by_circuit(scenario, id);
-    let by_radio = plan
-        .unwired(id)
-        .iter()
-        .flat_map(|it| &it.routes)
-        .chain(&by_circuit);
+    let by_hand = plan.unwired(id).iter().flat_map(|it| it.routes.clone());
+    let mut routes = plan.routes(id);
+    routes.extend(by_hand.chain(plan.unwired_routes(scenario, id)));
     Order::Configure(Box::new(agent::Host {
         name: node.name.clone(),
         identity,
         env: pairs(&host.env),
         interfaces: interfaces
             .map(|it| interface(it, &plan.card(scenario, it)))
-            .chain(radios)
-            .chain(circuits)
+            .chain(plan.unwired(id).iter().map(unwired))
             .collect(),
         loopback: loopback.collect(),
-        routes: plan.routes(id).iter().chain(by_radio).map(route).collect(),
+        routes: routes.iter().map(route).collect(),
         forwarding: plan.forwards(id),
         sysctl: host.sysctl.clone(),
         files: host.files.iter().map(file).collect(),

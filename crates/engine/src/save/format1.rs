@@ -17,7 +17,7 @@ pub struct State {
     needs: Needs,
     settings: Settings,
     ledger: Ledger,
-    network: netlapse_net::State,
+    network: netlapse_net::format1::State,
     guests: Vec<Guest>,
     output: Vec<SavedEntry>,
 }
@@ -47,8 +47,10 @@ impl From<State> for SavedRun {
                 hosts: ledger.hosts,
                 inboxes: old.guests.into_iter().map(|it| it.inbox).collect(),
                 events_done: ledger.events_done,
-                sampled: [ledger.samples, ledger.cell_samples],
-                network: old.network,
+                sampled: [("frames", ledger.samples), ("atm", ledger.cell_samples)]
+                    .map(|(budget, it)| (budget.to_owned(), it))
+                    .into(),
+                network: old.network.into(),
             },
             output: old.output,
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use netlapse_content::{FOLDER, Memory, Store};
 use netlapse_guest::{Programs, cpu};
-use netlapse_net::Plan;
+use netlapse_net::{Network, Plan};
 use netlapse_scenario::Scenario;
 use netlapse_units::Time;
 
@@ -91,6 +91,11 @@ impl Resumption {
         let snapshot = state.sim.restore(&scenario, checkpoint.time());
         let snapshot =
             snapshot.ok_or_else(|| unreadable("does not fit its scenario".to_owned()))?;
+        if is_whole {
+            let plan = plan.capturing_all(state.settings.pcap);
+            let network = Network::restore(&scenario, &plan, &snapshot.network);
+            network.map_err(|why| unreadable(format!("does not fit its network: {why}")))?;
+        }
         Ok(Self {
             time: checkpoint.time(),
             reseeded: false,

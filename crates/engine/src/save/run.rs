@@ -1,5 +1,7 @@
 //! What a checkpoint holds besides memory, programs and the contents of files.
 
+use std::collections::BTreeMap;
+
 use netlapse_scenario::Scenario;
 use netlapse_units::Time;
 use serde::{Deserialize, Serialize};
@@ -43,11 +45,12 @@ pub struct SavedSim {
     /// By host: the channel's records that it has been given, and has not got to.
     pub inboxes: Vec<ByteBuf>,
     pub events_done: usize,
-    pub sampled: [SavedProgress; 2],
-    pub network: netlapse_net::State,
+    /// By the budget of the network's tables.
+    pub sampled: BTreeMap<String, SavedProgress>,
+    pub network: netlapse_net::Saved,
 }
 
-/// How far a pair of sample files has got.
+/// How far the sample files of one budget have got.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SavedProgress {
     written: u64,
@@ -62,13 +65,14 @@ impl SavedSim {
             events_done,
             sampled,
         } = snapshot.state;
+        let progress =
+            |(budget, Progress { written, stopped })| (budget, SavedProgress { written, stopped });
         Self {
             supervisor: SavedSupervisor::of(&supervisor),
             hosts: hosts.into_iter().map(SavedHost::from).collect(),
             inboxes: snapshot.inboxes.into_iter().map(ByteBuf::from).collect(),
             events_done,
-            sampled: sampled
-                .map(|Progress { written, stopped }| SavedProgress { written, stopped }),
+            sampled: sampled.into_iter().map(progress).collect(),
             network: snapshot.network,
         }
     }
@@ -77,12 +81,13 @@ impl SavedSim {
     pub fn restore(self, scenario: &Scenario, now: Time) -> Option<Snapshot> {
         let fits = [self.hosts.len(), self.inboxes.len()] == [scenario.host_count(); 2]
             && self.events_done <= scenario.events.len();
-        let progress = |SavedProgress { written, stopped }| Progress { written, stopped };
+        let progress =
+            |(budget, SavedProgress { written, stopped })| (budget, Progress { written, stopped });
         let state = State {
             supervisor: self.supervisor.restore(scenario)?,
             hosts: self.hosts.into_iter().map(Into::into).collect(),
             events_done: self.events_done,
-            sampled: self.sampled.map(progress),
+            sampled: self.sampled.into_iter().map(progress).collect(),
         };
         fits.then(|| Snapshot {
             now,

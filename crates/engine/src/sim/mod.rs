@@ -3,7 +3,6 @@
 //! It opens no file, and knows nothing of how it is being run. What it produces goes to a
 //! [`Sink`](crate::sink::Sink), and its caller says how far it may go.
 
-mod atm;
 mod commands;
 mod dues;
 mod events;
@@ -13,7 +12,6 @@ mod ledger;
 mod news;
 mod parts;
 mod power;
-mod radios;
 mod ready;
 mod snapshot;
 mod splitter;

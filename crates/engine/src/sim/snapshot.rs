@@ -21,7 +21,7 @@ use crate::epoch::channel_time;
 pub struct Snapshot {
     pub now: Time,
     pub state: State,
-    pub network: netlapse_net::State,
+    pub network: netlapse_net::Saved,
     /// By host: the records that it has been given, and has not got to.
     pub inboxes: Vec<Vec<u8>>,
 }
@@ -70,7 +70,7 @@ impl Sim<'_> {
         Snapshot {
             now: self.now,
             state: self.state.clone(),
-            network: self.network.state().clone(),
+            network: self.network.save(),
             inboxes: channels.iter_mut().map(|it| it.unread().to_vec()).collect(),
         }
     }
@@ -84,7 +84,8 @@ impl Sim<'_> {
     ) -> Result<(), Ending> {
         self.fleet.kill();
         (self.now, self.state) = (snapshot.now, snapshot.state);
-        self.network = (self.share).narrow(Network::restore(self.plan, snapshot.network));
+        let network = Network::restore(self.scenario, self.network.plan(), &snapshot.network)?;
+        self.network = self.share.narrow(network);
         let hosts = self.hosts_on();
         let Memories { rams, disks } = recall(self, &hosts)?;
         self.fleet.disks = disks;

@@ -1,17 +1,25 @@
 //! All that a simulation asks of the world outside it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
 use netlapse_net::Network;
 use netlapse_scenario::NodeId;
+use netlapse_units::Time;
 use serde::{Deserialize, Serialize};
 
-use super::samples::Progress;
+/// By [`Table::budget`](netlapse_net::Table::budget).
+pub type Sampled = BTreeMap<String, Progress>;
 
-/// How far the samples of frames, and those of cells, have got.
-pub type Sampled = [Progress; 2];
+/// How far the sample files of one budget have got.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub written: u64,
+    /// The start of the first interval that did not fit.
+    pub stopped: Option<Time>,
+}
 
 /// One of a host's files.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

@@ -1,55 +1,87 @@
 //! One rank's part of a network.
 //!
-//! Each node has an owner. A direction of a link belongs to its sender's, except for the frames in
-//! flight, which are with its receiver's. Every part applies every event and runs every radio and
-//! all cells, so all agree on settings, routes and those media.
+//! Each node has an owner. A medium either divides itself along those lines, or every part runs a
+//! copy of it on the same frames. Every part applies every event, so all agree on settings, routes
+//! and the copies.
 //!
 //! A round goes like this: hand [`Network::mail`] to the other parts and [`Network::receive`]
 //! theirs, call [`Network::run_media`] and [`Network::settle`] with the times that all agree on,
 //! and then run windows as usual, up to the earliest time that any later mail can be for.
 
-use std::collections::BTreeMap;
+use std::mem::take;
 
-use netlapse_scenario::NodeId;
+use netlapse_netkit::Damaged;
+use netlapse_scenario::{NodeId, Scenario};
 use netlapse_units::{Span, Time};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
-use super::Network;
-use crate::Sample;
-use crate::atm::Packet;
-use crate::radios::Handed;
-use crate::wires::{Border, Crossing};
+use super::{Network, Saved};
+use crate::medium::earliest;
+use crate::{Medium, Sample};
+
+/// Sources can keep a copy busy for a whole run, but the parts must stay responsive. It goes by
+/// time and not by steps, because only the first part's steps end at samples.
+const LONGEST_ROUND: Span = Span::from_millis(100);
 
 /// What one part has for another.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Mail {
-    pub(crate) frames: Vec<Crossing>,
-    on_air: Vec<Handed>,
-    on_circuits: Vec<Packet>,
-    /// For the first part, as are the samples. Each has its sender's count of packets.
-    captures: Vec<(Crossing, u64)>,
+    /// Each with the number of its medium.
+    parcels: Vec<(usize, Parcel)>,
+    /// What hosts have handed to the copies: the host, its port, the time and the frame.
+    handed: Vec<(NodeId, u16, Time, ByteBuf)>,
+    /// For the first part.
     samples: Vec<Sample>,
 }
 
 impl Mail {
-    /// When its first frame arrives by link, or [`Time::MAX`].
+    /// When the first frame that crosses in it arrives, or [`Time::MAX`].
     pub fn first_arrival(&self) -> Time {
-        let times = self.frames.iter().map(|frame| frame.time);
-        times.min().unwrap_or(Time::MAX)
+        let frames = self.parcels.iter().flat_map(|(_, it)| &it.frames);
+        earliest(frames.map(|frame| frame.time))
     }
 }
 
-/// A direction of a link that leads from one part to another.
+/// What one part of a divided medium has for another.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Parcel {
+    pub frames: Vec<Crossing>,
+    /// For the first part. Each has its sender's count of packets.
+    pub captures: Vec<(Crossing, u64)>,
+}
+
+/// A frame between two parts.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Crossing {
+    /// The medium's own number for what sent it.
+    pub from: usize,
+    pub time: Time,
+    /// The host at which it set out.
+    pub origin: Option<NodeId>,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+/// A way that leads from one part to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Cut {
-    pub link: usize,
     pub from: usize,
     pub to: usize,
     /// No frame crosses faster.
     pub latency: Span,
 }
 
-/// How far the radios and the cells have got.
+/// The thing by which one part can affect another soonest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Limit<'a> {
+    pub latency: Span,
+    /// Such as `link`.
+    pub kind: &'static str,
+    pub name: &'a str,
+}
+
+/// How far the copies have got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Airtime {
     /// The earliest delivery that has just become known, to a host of any part.
@@ -62,138 +94,144 @@ pub struct Airtime {
 #[derive(Debug)]
 pub(super) struct Part {
     /// By node.
-    pub owners: Vec<usize>,
+    owners: Vec<usize>,
+    own: usize,
+    /// By part.
+    mail: Vec<Mail>,
     /// No part has anything left to do before this.
     pub settled: Time,
-    /// By start: the sums of all parts' samples.
-    pub samples: BTreeMap<Time, Sample>,
+}
+
+impl Part {
+    #[inline(never)]
+    pub fn hand_to_all(&mut self, host: NodeId, port: u16, time: Time, frame: &[u8]) {
+        for mail in &mut self.mail {
+            mail.handed.push((host, port, time, ByteBuf::from(frame)));
+        }
+    }
+
+    /// Drops what a copy holds for other parts. The first keeps the captures.
+    fn trim(&self, copy: &mut dyn Medium) {
+        for (host, time) in take(&mut copy.wakes().hosts) {
+            match self.owners[host] == self.own {
+                true => copy.wakes().hosts.push((host, time)),
+                false => drop(copy.deliver(host, Time::MAX, &mut |_| true)),
+            }
+        }
+        if self.own > 0 {
+            copy.take_captures(Time::MAX, &mut |_| {});
+        }
+    }
 }
 
 impl Network {
     /// Makes a whole network part number `own` of `parts`. `owners` has a part for each node.
     pub fn divide(&mut self, owners: &[usize], own: usize, parts: usize) {
-        let topology = self.plan.topology();
-        let is_own = |node: NodeId| owners[node] == own;
-        self.state.keep_only(topology, &is_own, own == 0);
-        let interfaces = 0..topology.interfaces.len();
-        let receivers = interfaces.map(|from| owners[topology.node(topology.peer(from))]);
-        self.state.wires.border = Some(Box::new(Border {
-            own,
-            receivers: receivers.collect(),
-            mail: vec![Mail::default(); parts],
-        }));
-        self.state.radios.handed = Some(Vec::new());
-        self.state.atm.handed = Some(Vec::new());
-        self.part = Some(Part {
+        let part = self.part.insert(Part {
             owners: owners.to_vec(),
-            settled: self.state.now,
-            samples: BTreeMap::new(),
+            own,
+            mail: vec![Mail::default(); parts],
+            settled: self.common.now,
         });
+        for member in &mut self.members {
+            member.is_copy = !member.medium.divide(owners, own, parts);
+            if member.is_copy {
+                let others = (0..self.attachments.len()).filter(|&host| owners[host] != own);
+                (member.medium.wakes().hosts).extend(others.map(|host| (host, Time::ZERO)));
+                part.trim(&mut *member.medium);
+                if own > 0 {
+                    member.medium.stop_sampling();
+                }
+            }
+        }
+        if let (Some(flows), 1..) = (&mut self.common.flows, own) {
+            flows.clear();
+        }
     }
 
     /// With the latencies as events have left them.
     pub fn cuts(&self) -> Vec<Cut> {
-        let (topology, owners) = (self.plan.topology(), &self.as_part().owners);
-        let cut = |(from, interface): (usize, &crate::Interface)| Cut {
-            link: interface.link,
-            from: owners[interface.node],
-            to: owners[topology.node(topology.peer(from))],
-            latency: self.state.wires.channels[from].latency(),
-        };
-        let all = topology.interfaces.iter().enumerate().map(cut);
-        all.filter(|cut| cut.from != cut.to).collect()
+        self.media().flat_map(|it| it.cuts()).collect()
+    }
+
+    /// With the latencies as events have left them.
+    pub fn limit<'a>(&self, scenario: &'a Scenario) -> Option<Limit<'a>> {
+        self.media().filter_map(|it| it.limit(scenario)).min()
     }
 
     /// What has piled up for each part, this one included. The caller empties what it delivers.
     pub fn mail(&mut self) -> &mut [Mail] {
-        let wires = &mut self.state.wires;
-        let captures = wires.export_captures();
-        let mail = &mut wires.border().mail;
-        mail[0].captures.extend(captures);
-        let handed = self.state.radios.handed.as_mut().expect("it is a part");
-        let packets = self.state.atm.handed.as_mut().expect("it is a part");
-        for mail in &mut *mail {
-            mail.on_air.extend_from_slice(handed);
-            mail.on_circuits.extend_from_slice(packets);
+        let part = self.part.as_mut().expect("it is a part");
+        for (number, member) in self.members.iter_mut().enumerate() {
+            for (mail, parcel) in part.mail.iter_mut().zip(member.medium.outbox()) {
+                if !(parcel.frames.is_empty() && parcel.captures.is_empty()) {
+                    mail.parcels.push((number, take(parcel)));
+                }
+            }
         }
-        handed.clear();
-        packets.clear();
-        mail
+        &mut part.mail
     }
 
     pub fn receive(&mut self, mail: Mail) {
-        let wires = &mut self.state.wires;
-        mail.frames.iter().for_each(|frame| wires.import(frame));
-        for (frame, number) in &mail.captures {
-            wires.import_capture(frame, *number);
+        for (member, parcel) in mail.parcels {
+            self.members[member].medium.receive(parcel);
         }
-        for frame in &mail.on_air {
-            self.state.radios.put_on_air(frame);
+        for (host, port, time, frame) in mail.handed {
+            let member = self.member_at(host, port).expect("its part has checked");
+            self.members[member].medium.send(host, port, time, &frame);
         }
-        for packet in &mail.on_circuits {
-            self.state.atm.put_on_circuit(packet);
-        }
-        let part = self.part.as_mut().expect("it is a part");
-        for sample in mail.samples.into_iter().filter(|_| wires.samples.is_some()) {
-            let sum = match part.samples.remove(&sample.start) {
-                Some(earlier) => earlier.plus(sample),
-                None => sample,
-            };
-            part.samples.insert(sum.start, sum);
+        if let Some(sampler) = &mut self.sampler {
+            mail.samples.into_iter().for_each(|it| sampler.add(it));
         }
     }
 
-    /// Runs the radios and the cells towards `limit`, if no host of any part sends before
-    /// `quiet_until` unless one of them wakes it. All parts run the same steps.
+    /// Runs the copies towards `limit`, if no host of any part sends before `quiet_until` unless
+    /// one of them wakes it. All parts get equally far.
     pub fn run_media(&mut self, quiet_until: Time, limit: Time) -> Airtime {
-        let owners = &self.part.as_ref().expect("it is a part").owners;
-        let (radios, wires) = (&mut self.state.radios, &mut self.state.wires);
-        let own = wires.border().own;
-        let is_own = |host: NodeId| owners[host] == own;
-        let atm = &mut self.state.atm;
-        let (mut first_delivery, cells_until) = (Time::MAX, limit.min(atm.end_of_round()));
-        // Each medium may wake a host that then sends on the other.
-        loop {
-            let until = quiet_until.min(first_delivery).min(atm.medium.window_end());
-            let air = radios.run_for_all(until, limit, &wires.barriers, &is_own, own == 0);
-            first_delivery = first_delivery.min(air.first_delivery);
-            let until = quiet_until.min(first_delivery);
-            let Some(first) = atm.step_for_all(until.min(cells_until), &wires.barriers, &is_own)
-            else {
-                return Airtime {
-                    first_delivery,
-                    next_event: air.next_event.min(atm.medium.next_event()),
-                    horizon: air.horizon.min(atm.common_horizon(until)),
-                };
-            };
-            first_delivery = first_delivery.min(first);
+        let limit = limit.min(earliest(self.copies().map(|it| it.next_event())) + LONGEST_ROUND);
+        let mut first_delivery = Time::MAX;
+        while (self.run_each(true, quiet_until, limit, &mut first_delivery)).is_some() {}
+        let part = self.part.as_ref().expect("it is a part");
+        for member in self.members.iter_mut().filter(|it| it.is_copy) {
+            part.trim(&mut *member.medium);
         }
+        let quiet_until = quiet_until.min(first_delivery);
+        Airtime {
+            first_delivery,
+            next_event: earliest(self.copies().map(|it| it.next_event())),
+            horizon: earliest(self.copies().map(|it| it.common_horizon(quiet_until))),
+        }
+    }
+
+    fn copies(&self) -> impl Iterator<Item = &dyn Medium> {
+        let copies = self.members.iter().filter(|it| it.is_copy);
+        copies.map(|it| &*it.medium)
     }
 
     /// Moves on to a time before which no part has anything left to do, and mails the samples up to
     /// it. At the end of a run, `is_end` also closes the interval that has begun.
     pub fn settle(&mut self, time: Time, is_end: bool) {
         self.reach(time);
-        self.part.as_mut().expect("it is a part").settled = time;
-        let wires = &mut self.state.wires;
-        while let Some(samples) = &mut wires.samples
-            && let Some(sample) = samples.take(self.plan.topology(), time, is_end)
-        {
-            wires.border().mail[0].samples.push(sample);
-        }
+        let samples: Vec<_> = std::iter::from_fn(|| self.close_interval(time, is_end)).collect();
+        let part = self.part.as_mut().expect("it is a part");
+        part.settled = time;
+        part.mail[0].samples.extend(samples);
     }
 
-    /// The whole network's state, from this first part's and those of the others in their order.
-    pub fn joined(&self, others: Vec<super::State>) -> super::State {
-        let (owners, mut whole) = (&self.as_part().owners, self.state.clone());
-        (whole.wires.border, whole.radios.handed, whole.atm.handed) = (None, None, None);
+    /// The whole network, from this first part and the states of the others in their order.
+    pub fn joined(&self, scenario: &Scenario, others: &[Saved]) -> Result<Self, Damaged> {
+        let owners = &self.part.as_ref().expect("it is a part").owners;
+        let mut whole = Self::restore(scenario, self.plan(), &self.save())?;
         for (part, other) in (1..).zip(others) {
-            whole.absorb(other, self.plan.topology(), &|node| owners[node] == part);
+            let other = Self::restore(scenario, whole.plan(), other)?;
+            let owns = |node: NodeId| owners[node] == part;
+            for (own, other) in whole.members.iter_mut().zip(other.members) {
+                (own.kind.absorb)(&mut *own.medium, other.medium, &owns);
+            }
+            if let (Some(own), Some(other)) = (&mut whole.common.flows, other.common.flows) {
+                own.absorb(other);
+            }
         }
-        whole
-    }
-
-    fn as_part(&self) -> &Part {
-        self.part.as_ref().expect("it is a part")
+        Ok(whole)
     }
 }

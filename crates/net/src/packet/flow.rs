@@ -1,8 +1,7 @@
 //! What queues, multipath routers and samples read and write: flows, and congestion marks.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{ETHERNET_HEADER, Packet, TYPE_IPV4, array, checksum, ether_type, set_word, word};
@@ -13,13 +12,24 @@ pub(crate) const UDP: u8 = 17;
 const SCTP: u8 = 132;
 
 /// Whom an IP packet is from and for. Pairs have the sender first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Conversation {
     /// Where the frame is addressed to.
     pub mac: Mac,
     pub addresses: [IpAddr; 2],
     pub protocol: u8,
     pub ports: Option<[u16; 2]>,
+}
+
+impl Default for Conversation {
+    fn default() -> Self {
+        Self {
+            mac: Mac::default(),
+            addresses: [Ipv4Addr::UNSPECIFIED.into(); 2],
+            protocol: 0,
+            ports: None,
+        }
+    }
 }
 
 impl Conversation {

@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use netlapse_units::Time;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::flow::UDP;
@@ -15,7 +14,7 @@ const DISCARD_PORT: u16 = 9;
 const FIRST_SOURCE_PORT: usize = 1024;
 
 /// What a packet says of itself. A hash beside it tells it from real traffic, and shows damage.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp {
     /// An index into [`netlapse_scenario::Scenario::traffic`].
     pub stream: usize,

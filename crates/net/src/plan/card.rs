@@ -18,6 +18,19 @@ pub struct Card {
 }
 
 impl Card {
+    /// One with carrier, and room for so many packets.
+    pub fn plain(rate: Rate, mtu: u32, packets: u32) -> Self {
+        Self {
+            carrier: true,
+            rate,
+            mtu,
+            queue: Queue::Packets(packets),
+            aqm: None,
+            ecn: false,
+            verify_checksums: false,
+        }
+    }
+
     pub(crate) fn new(sending: &Direction, carrier: bool, verify_checksums: bool) -> Self {
         // A card cannot follow a trace, so there the queue is in the network.
         let plain = Direction::default();

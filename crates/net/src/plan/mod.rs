@@ -3,12 +3,11 @@
 mod addresses;
 mod allocator;
 mod card;
-mod circuits;
 mod graph;
-mod radios;
 mod routes;
 mod topology;
 mod trees;
+mod unwired;
 
 use std::fmt;
 use std::net::IpAddr;
@@ -17,14 +16,15 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use netlapse_scenario::{NodeId, Place, Scenario, Traffic};
 
-use crate::Mac;
+use crate::samples::Flows;
+use crate::{Kind, MEDIA, Mac, Medium, Table, Tap};
 use addresses::Addressing;
 pub use card::Card;
-pub use radios::RadioInterface;
-use radios::RadioInterfaces;
 pub(crate) use routes::Routes;
 pub(crate) use topology::{Conditions, InterfaceId, Role, Topology};
 pub(crate) use trees::TreeCache;
+use unwired::UnwiredInterfaces;
+pub use unwired::{Segment, Unwired};
 
 /// Why a scenario's addresses or routes cannot work. Show it with [`Scenario::error_at`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -121,30 +121,45 @@ pub(crate) fn has_broadcast(subnet: IpNet) -> bool {
 
 /// The interfaces, addresses, names and routes of a scenario. Cloning is cheap.
 #[derive(Debug, Clone)]
-pub struct Plan(Arc<Parts>);
+pub struct Plan {
+    parts: Arc<Parts>,
+    captures_all: bool,
+}
 
 #[derive(Debug)]
 struct Parts {
     topology: Topology,
     addressing: Arc<Addressing>,
     routes: Routes,
-    radios: RadioInterfaces,
+    /// Those that the scenario uses.
+    media: Vec<Kind>,
+    unwired: UnwiredInterfaces,
     corrupts: bool,
 }
 
 impl Plan {
     pub fn new(scenario: &Scenario) -> Result<Self, PlanError> {
+        Self::with_media(scenario, MEDIA)
+    }
+
+    /// The same with another list than [`MEDIA`], which must also start with the links.
+    pub fn with_media(scenario: &Scenario, media: &[Kind]) -> Result<Self, PlanError> {
+        let media = Vec::from_iter(media.iter().copied().filter(|it| (it.is_in)(scenario)));
         let mut topology = Topology::new(scenario)?;
         let addressing = Addressing::assign(scenario, &mut topology)?;
-        let radios = RadioInterfaces::new(scenario, &topology, &addressing)?;
-        let routes = Routes::new(scenario, &topology, &addressing, &radios)?;
-        let plan = Self(Arc::new(Parts {
-            topology,
-            addressing: Arc::new(addressing),
-            routes,
-            radios,
-            corrupts: card::corrupts(scenario),
-        }));
+        let unwired = UnwiredInterfaces::new(scenario, &media, &topology, &addressing)?;
+        let routes = Routes::new(scenario, &topology, &addressing, &unwired)?;
+        let plan = Self {
+            parts: Arc::new(Parts {
+                topology,
+                addressing: Arc::new(addressing),
+                routes,
+                media,
+                unwired,
+                corrupts: card::corrupts(scenario),
+            }),
+            captures_all: false,
+        };
         let mut trees = TreeCache::default();
         for traffic in &scenario.traffic {
             let addresses = plan.addresses_of_traffic(traffic);
@@ -164,17 +179,50 @@ impl Plan {
             topology,
             addressing,
             routes,
-            radios,
+            media,
+            unwired,
             corrupts,
-        } = &*self.0;
+        } = &*self.parts;
         let topology = (conditions != topology.conditions).then(|| topology.under(conditions))?;
-        Some(Self(Arc::new(Parts {
+        let parts = Arc::new(Parts {
             routes: routes.under(&topology, addressing),
             topology,
             addressing: addressing.clone(),
-            radios: radios.clone(),
+            media: media.clone(),
+            unwired: unwired.clone(),
             corrupts: *corrupts,
-        })))
+        });
+        Some(Self { parts, ..*self })
+    }
+
+    /// The plan of a run that captures every frame, whatever its scenario says, or that does not.
+    pub fn capturing_all(&self, captures_all: bool) -> Self {
+        Self {
+            parts: self.parts.clone(),
+            captures_all,
+        }
+    }
+
+    pub fn captures_all(&self) -> bool {
+        self.captures_all
+    }
+
+    pub(crate) fn media(&self) -> &[Kind] {
+        &self.parts.media
+    }
+
+    /// Where the media can be captured.
+    pub fn taps<'a>(&self, scenario: &'a Scenario) -> Vec<Tap<'a>> {
+        (self.media().iter().flat_map(|it| (it.taps)(scenario, self))).collect()
+    }
+
+    /// The files of samples: that of the flows and then the media's, or none without `sample`.
+    pub fn tables(&self, scenario: &Scenario) -> Vec<Table> {
+        if scenario.sample.is_none() {
+            return Vec::new();
+        }
+        let of_media = self.media().iter().flat_map(|it| (it.tables)(scenario));
+        (std::iter::once(Flows::table(scenario)).chain(of_media)).collect()
     }
 
     /// How a host's interface is set at time zero.
@@ -184,7 +232,7 @@ impl Plan {
     }
 
     pub(crate) fn corrupts(&self) -> bool {
-        self.0.corrupts
+        self.parts.corrupts
     }
 
     /// The source and the destination, if the two nodes have addresses of one family.
@@ -200,29 +248,34 @@ impl Plan {
 
     /// A node's interfaces, by port.
     pub fn interfaces(&self, node: NodeId) -> &[Interface] {
-        &self.0.topology.interfaces[self.0.topology.ports(node)]
+        &self.parts.topology.interfaces[self.parts.topology.ports(node)]
     }
 
-    /// A node's interfaces on radios, by port.
-    pub fn radios(&self, node: NodeId) -> &[RadioInterface] {
-        let all = self.unwired(node);
-        &all[..all.partition_point(|it| !it.is_circuit)]
+    /// A node's interfaces on the other media, by port.
+    pub fn unwired(&self, node: NodeId) -> &[Unwired] {
+        &self.parts.unwired.0[node]
     }
 
-    /// A node's interfaces on ATM circuits, by port.
-    pub fn circuits(&self, node: NodeId) -> &[RadioInterface] {
-        &self.unwired(node)[self.radios(node).len()..]
+    /// Those on one medium.
+    pub fn unwired_on<M: Medium>(&self, node: NodeId) -> &[Unwired] {
+        let mut by_medium = self.unwired(node).chunk_by(|a, b| a.medium == b.medium);
+        (by_medium.find(|it| it[0].medium == M::name())).unwrap_or_default()
     }
 
-    /// Those on radios, and then those on circuits.
-    pub fn unwired(&self, node: NodeId) -> &[RadioInterface] {
-        &self.0.radios.0[node]
+    pub(crate) fn unwired_at(&self, node: NodeId, port: u16) -> &Unwired {
+        &self.unwired(node)[usize::from(port) - self.interfaces(node).len()]
     }
 
-    /// Whether the node passes on IP packets: a router, or a host with a radio or several interfaces.
+    /// The automatic routes that leave by those.
+    pub fn unwired_routes(&self, scenario: &Scenario, host: NodeId) -> Vec<Route> {
+        let media = self.media().iter();
+        (media.flat_map(|it| (it.routes)(scenario, self, host))).collect()
+    }
+
+    /// Whether the node passes on IP packets: a router, or a host that relays or has several interfaces.
     pub fn forwards(&self, node: NodeId) -> bool {
-        let has_several = self.circuits(node).last().is_some_and(|it| it.port > 0);
-        self.0.topology.forwards(node) || !self.radios(node).is_empty() || has_several
+        let mut unwired = self.unwired(node).iter();
+        self.topology().forwards(node) || unwired.any(|it| it.relays || it.port > 0)
     }
 
     /// What the node's name resolves to: at most one address of each family, IPv4 first.
@@ -234,20 +287,20 @@ impl Plan {
     /// The node's manual and automatic routes, worked out on each call.
     pub fn routes(&self, node: NodeId) -> Vec<Route> {
         let own: Vec<_> = self.unique_addresses(node).collect();
-        self.0.routes.table(self.topology(), node, &own)
+        self.parts.routes.table(self.topology(), node, &own)
     }
 
     /// Whether the spanning tree keeps this link between switches out of use.
     pub fn is_blocked(&self, link: usize) -> bool {
-        self.0.topology.blocked[link]
+        self.parts.topology.blocked[link]
     }
 
     /// The node's routable addresses: those on `lo`, then those of each interface.
     pub(crate) fn addresses(&self, node: NodeId) -> impl Iterator<Item = IpAddr> {
         let on_links = self.interfaces(node).iter().flat_map(|i| &i.addresses);
-        let loopbacks = self.0.addressing.loopbacks[node].iter().copied();
-        let on_radios = self.unwired(node).iter().flat_map(|i| &i.addresses);
-        let all = loopbacks.chain(on_links.chain(on_radios).map(IpNet::addr));
+        let loopbacks = self.parts.addressing.loopbacks[node].iter().copied();
+        let elsewhere = self.unwired(node).iter().flat_map(|i| &i.addresses);
+        let all = loopbacks.chain(on_links.chain(elsewhere).map(IpNet::addr));
         all.filter(|&ip| !is_link_local(ip))
     }
 
@@ -257,22 +310,22 @@ impl Plan {
         let is_public = |port: &InterfaceId| !topology.segments[topology.segment(*port)].private;
         let public = topology.ports(node).filter(is_public);
         let on_links = public.flat_map(|port| &topology.interfaces[port].addresses);
-        let loopbacks = self.0.addressing.loopbacks[node].iter().copied();
-        let on_radios = self.unwired(node).iter().flat_map(|i| &i.addresses);
-        let all = loopbacks.chain(on_links.chain(on_radios).map(IpNet::addr));
+        let loopbacks = self.parts.addressing.loopbacks[node].iter().copied();
+        let elsewhere = self.unwired(node).iter().flat_map(|i| &i.addresses);
+        let all = loopbacks.chain(on_links.chain(elsewhere).map(IpNet::addr));
         all.filter(|&ip| !is_link_local(ip))
     }
 
     /// The interface that was given `ip` on the segment of `seen_from`.
     pub(crate) fn owner(&self, seen_from: InterfaceId, ip: IpAddr) -> Option<InterfaceId> {
-        self.0.addressing.owner(self.topology(), seen_from, ip)
+        self.parts.addressing.owner(self.topology(), seen_from, ip)
     }
 
     pub(crate) fn topology(&self) -> &Topology {
-        &self.0.topology
+        &self.parts.topology
     }
 
     pub(crate) fn routing(&self) -> &Routes {
-        &self.0.routes
+        &self.parts.routes
     }
 }

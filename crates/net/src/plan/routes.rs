@@ -11,8 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::addresses::Addressing;
 use super::graph::{Goal, Graph, NextHop};
-use super::radios::{RadioInterfaces, to_groups};
 use super::trees::TreeCache;
+use super::unwired::{UnwiredInterfaces, to_groups};
 use super::{Family, PlanError, Role, Route, Topology, is_link_local, refuse};
 
 /// A subnet or a loopback address that automatic routes lead to.
@@ -66,13 +66,13 @@ impl Routes {
         scenario: &Scenario,
         topology: &Topology,
         addressing: &Addressing,
-        radios: &RadioInterfaces,
+        unwired: &UnwiredInterfaces,
     ) -> Result<Self, PlanError> {
         let automatic = scenario.nodes.iter().map(|it| it.routing == Routing::Auto);
         let mut routes = Self::automatic(topology, addressing, automatic, scenario.multipath);
         routes.check_subnets(scenario, topology, addressing)?;
         for (node, written) in scenario.nodes.iter().enumerate() {
-            for route in written.routes.iter().filter(|it| !radios.carry(node, it)) {
+            for route in written.routes.iter().filter(|it| !unwired.carry(node, it)) {
                 let port = port_of_gateway(scenario, topology, addressing, node, route)?;
                 routes.add_manual(&written.name, node, port, route)?;
             }

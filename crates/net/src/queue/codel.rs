@@ -1,12 +1,12 @@
 //! CoDel, as in RFC 8289.
 
+use netlapse_netkit::{ensure, saved};
 use netlapse_scenario::Codel;
 use netlapse_units::{Span, Time};
-use serde::{Deserialize, Serialize};
 
 use super::{Context, Fifo, Waiting};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Controller {
     settings: Codel,
     /// While frames wait longer than the target: when they will have done so for an interval.
@@ -79,4 +79,15 @@ impl Controller {
 fn over_square_root(span: Span, count: u64) -> Span {
     const FRACTION_BITS: u32 = 12;
     span * (1 << FRACTION_BITS) / count.saturating_mul(1 << (2 * FRACTION_BITS)).isqrt()
+}
+
+saved! {
+    pub(crate) struct SavedController for Controller {
+        patience_ends: Option<Time>,
+        is_dropping: bool,
+        next_signal: Time,
+        count: u64,
+        first_count: u64,
+    }
+    then |it| ensure(it.first_count <= it.count, "its count has fallen")
 }

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use netlapse_netkit::{Damaged, Persist, ensure, saved};
 use netlapse_scenario::Codel;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Controller, Fifo, Waiting, is_within};
-use crate::pool::Frame;
+use super::{Context, Controller, Fifo, SavedController, SavedFifo, Waiting, is_within};
+use crate::pool::{Frame, Visit};
 use crate::{Level, packet};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Flow {
     fifo: Fifo,
     controller: Controller,
@@ -18,7 +19,18 @@ struct Flow {
     is_listed: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+impl Flow {
+    fn new(codel: Codel) -> Self {
+        Self {
+            fifo: Fifo::default(),
+            controller: Controller::new(codel),
+            credit: 0,
+            is_listed: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
 pub(crate) struct FairQueue {
     codel: Codel,
     buckets: u32,
@@ -45,9 +57,12 @@ impl FairQueue {
         }
     }
 
-    pub fn each_frame(&mut self, visit: &mut dyn FnMut(&mut Frame)) {
+    pub fn each_frame(&mut self, visit: Visit<'_>) {
+        (self.packets, self.bytes) = (0, 0);
         for flow in self.flows.values_mut() {
             flow.fifo.each_frame(visit);
+            self.packets += flow.fifo.len();
+            self.bytes += flow.fifo.bytes;
         }
     }
 
@@ -63,12 +78,7 @@ impl FairQueue {
     pub fn enqueue(&mut self, context: &mut Context<'_>, frame: Frame) {
         let hash = packet::flow_hash(context.pool.bytes(frame), self.salt);
         let bucket = hash % u64::from(self.buckets);
-        let flow = self.flows.entry(bucket).or_insert_with(|| Flow {
-            fifo: Fifo::default(),
-            controller: Controller::new(self.codel),
-            credit: 0,
-            is_listed: false,
-        });
+        let flow = (self.flows.entry(bucket)).or_insert_with(|| Flow::new(self.codel));
         flow.fifo.push(context.now, frame, context.pool);
         if !std::mem::replace(&mut flow.is_listed, true) {
             flow.credit = quantum(context);
@@ -127,4 +137,41 @@ impl FairQueue {
 
 fn quantum(context: &Context<'_>) -> i64 {
     context.settings.full_frame().cast_signed()
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SavedFairQueue {
+    salt: u64,
+    flows: BTreeMap<u64, SavedFlow>,
+    new: VecDeque<u64>,
+    old: VecDeque<u64>,
+}
+
+saved! {
+    struct SavedFlow for Flow { fifo: SavedFifo, controller: SavedController, credit: i64 }
+}
+
+impl Persist<SavedFairQueue> for FairQueue {
+    fn save(&self) -> SavedFairQueue {
+        SavedFairQueue {
+            salt: self.salt,
+            flows: (self.flows.iter().map(|(&bucket, it)| (bucket, it.save()))).collect(),
+            new: self.new.clone(),
+            old: self.old.clone(),
+        }
+    }
+
+    fn load(&mut self, saved: SavedFairQueue) -> Result<(), Damaged> {
+        (self.salt, self.new, self.old) = (saved.salt, saved.new, saved.old);
+        for (bucket, flow) in saved.flows {
+            (self.flows.entry(bucket).or_insert(Flow::new(self.codel))).load(flow)?;
+        }
+        for bucket in self.new.iter().chain(&self.old) {
+            let flow = self.flows.get_mut(bucket).filter(|it| !it.is_listed);
+            flow.ok_or_else(|| Damaged::new("a turn has no flow"))?
+                .is_listed = true;
+        }
+        let is_served = |flow: &Flow| flow.is_listed || flow.fifo.is_empty();
+        ensure(self.flows.values().all(is_served), "a flow has no turn")
+    }
 }

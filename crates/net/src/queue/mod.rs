@@ -6,21 +6,22 @@ mod red;
 
 use std::collections::VecDeque;
 
+use netlapse_netkit::{Damaged, List, Persist, Timed, saved};
 use netlapse_scenario::{Aqm, Direction, Queue};
 use netlapse_units::{Stream, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::pool::{Frame, Pool};
+use crate::pool::{Frame, Pool, Visit};
 use crate::{Counters, Level, packet};
-use codel::Controller;
-use fair::FairQueue;
-use red::EarlyDetector;
+use codel::{Controller, SavedController};
+use fair::{FairQueue, SavedFairQueue};
+use red::{EarlyDetector, SavedDetector};
 
 /// A frame with the time that it came.
 pub(crate) type Waiting = (Time, Frame);
 
 /// Frames in the order they came.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Fifo {
     frames: VecDeque<Waiting>,
     bytes: u64,
@@ -42,8 +43,9 @@ impl Fifo {
         std::mem::take(self).frames.into()
     }
 
-    pub fn each_frame(&mut self, visit: &mut dyn FnMut(&mut Frame)) {
-        self.frames.iter_mut().for_each(|it| visit(&mut it.1));
+    pub fn each_frame(&mut self, visit: Visit<'_>) {
+        let sizes = self.frames.iter_mut().map(|it| visit(&mut it.1) as u64);
+        self.bytes = sizes.sum();
     }
 
     /// When the first frame came.
@@ -110,7 +112,7 @@ impl Context<'_> {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) enum Discipline {
     DropTail(Fifo),
     Red(Fifo, EarlyDetector),
@@ -178,7 +180,7 @@ impl Discipline {
         }
     }
 
-    pub fn each_frame(&mut self, visit: &mut dyn FnMut(&mut Frame)) {
+    pub fn each_frame(&mut self, visit: Visit<'_>) {
         match self {
             Self::DropTail(fifo) | Self::Red(fifo, _) | Self::Codel(fifo, _) => {
                 fifo.each_frame(visit)
@@ -200,6 +202,43 @@ impl Discipline {
                 fifo.drain()
             }
             Self::FqCodel(queue) => queue.drain(),
+        }
+    }
+}
+
+saved! {
+    pub(crate) struct SavedFifo for Fifo { frames: List<Timed<usize>> }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum SavedDiscipline {
+    DropTail(SavedFifo),
+    Red(SavedFifo, SavedDetector),
+    Codel(SavedFifo, SavedController),
+    FqCodel(SavedFairQueue),
+}
+
+impl Persist<SavedDiscipline> for Discipline {
+    fn save(&self) -> SavedDiscipline {
+        match self {
+            Self::DropTail(fifo) => SavedDiscipline::DropTail(fifo.save()),
+            Self::Red(fifo, detector) => SavedDiscipline::Red(fifo.save(), detector.save()),
+            Self::Codel(fifo, controller) => SavedDiscipline::Codel(fifo.save(), controller.save()),
+            Self::FqCodel(queue) => SavedDiscipline::FqCodel(queue.save()),
+        }
+    }
+
+    fn load(&mut self, saved: SavedDiscipline) -> Result<(), Damaged> {
+        match (self, saved) {
+            (Self::DropTail(fifo), SavedDiscipline::DropTail(frames)) => fifo.load(frames),
+            (Self::Red(fifo, detector), SavedDiscipline::Red(frames, saved)) => {
+                fifo.load(frames).and(detector.load(saved))
+            }
+            (Self::Codel(fifo, controller), SavedDiscipline::Codel(frames, saved)) => {
+                fifo.load(frames).and(controller.load(saved))
+            }
+            (Self::FqCodel(queue), SavedDiscipline::FqCodel(saved)) => queue.load(saved),
+            _ => Err(Damaged::new("the scenario has another kind")),
         }
     }
 }

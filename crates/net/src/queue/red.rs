@@ -1,8 +1,8 @@
 //! RED, from Floyd and Jacobson, "Random Early Detection Gateways for Congestion Avoidance".
 
+use netlapse_netkit::saved;
 use netlapse_scenario::Red;
 use netlapse_units::{Probability, Stream, Time};
-use serde::{Deserialize, Serialize};
 
 use super::{Context, Fifo, Waiting};
 use crate::pool::Frame;
@@ -10,7 +10,7 @@ use crate::pool::Frame;
 /// One, in the fixed point of the average and of its decay.
 const ONE: u64 = 1 << 24;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct EarlyDetector {
     settings: Red,
     pub random: Stream,
@@ -94,4 +94,13 @@ fn decay(mut frames: u64) -> u64 {
         (factor, frames) = (times(factor, factor), frames >> 1);
     }
     left
+}
+
+saved! {
+    pub(crate) struct SavedDetector for EarlyDetector {
+        random: Stream,
+        average: u64,
+        spared: u64,
+        last_active: Time,
+    }
 }

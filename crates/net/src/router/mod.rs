@@ -6,18 +6,19 @@ mod neighbours;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use netlapse_netkit::saved;
 use netlapse_scenario::NodeId;
 use netlapse_units::Time;
-use serde::{Deserialize, Serialize};
 
 use crate::packet::{self, Discovery, ETHERNET_HEADER, Envelope, Packet, Problem, Stamp};
 use crate::plan::{InterfaceId, is_link_local, is_unicast};
-use crate::pool::{Frame, Pool};
+use crate::pool::{Frame, Pool, Visit};
+use crate::samples::Flows;
 use crate::wires::Wires;
 use crate::{Interface, Mac, Plan};
 pub(crate) use forwarding::Forwarding;
 use forwarding::{Neighbour, Verdict};
-use neighbours::Neighbours;
+use neighbours::{Neighbours, SavedNeighbours};
 
 const HOP_LIMIT: u8 = 64;
 
@@ -26,12 +27,13 @@ pub(crate) struct Surroundings<'a> {
     pub plan: &'a Plan,
     pub forwarding: &'a mut Forwarding,
     pub wires: &'a mut Wires,
+    pub flows: Option<&'a mut Flows>,
     pub node: NodeId,
     pub now: Time,
 }
 
 /// A packet that lacks only its Ethernet addresses.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Outgoing {
     frame: Frame,
     /// Absent for the router's own.
@@ -46,7 +48,7 @@ struct Incoming {
     header: Packet,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Router {
     neighbours: Neighbours,
     identification: u16,
@@ -62,8 +64,12 @@ impl Router {
         }
     }
 
-    pub fn each_frame(&mut self, visit: &mut dyn FnMut(&mut Frame)) {
+    pub fn each_frame(&mut self, visit: Visit<'_>) {
         self.neighbours.each_frame(visit);
+    }
+
+    pub fn ports_in_use(&self) -> impl Iterator<Item = InterfaceId> {
+        self.neighbours.ports_in_use()
     }
 
     /// Sends a packet of background traffic.
@@ -156,8 +162,8 @@ impl Router {
             true => Verdict::Ignore,
             false => around.verdict(destination, packet.frame, self.salt),
         };
-        if let (Verdict::Local, Some(samples)) = (&verdict, &mut around.wires.samples) {
-            samples.reach_router(
+        if let (Verdict::Local, Some(flows)) = (&verdict, &mut around.flows) {
+            flows.reach_router(
                 around.node,
                 around.now,
                 around.wires.pool.bytes(packet.frame),
@@ -315,4 +321,16 @@ impl<'a> Surroundings<'a> {
         }
         self.wires.pool.release(frame);
     }
+}
+
+saved! {
+    pub(crate) struct SavedRouter for Router {
+        neighbours: SavedNeighbours,
+        identification: u16,
+        salt: u64,
+    }
+}
+
+saved! {
+    struct SavedOutgoing for Outgoing { frame: usize, ingress: Option<InterfaceId> }
 }

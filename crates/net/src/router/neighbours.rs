@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 
+use netlapse_netkit::{Keyed, List, saved};
 use netlapse_units::{Span, Time};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
 use super::forwarding::Neighbour;
-use super::{Outgoing, Surroundings};
+use super::{Outgoing, SavedOutgoing, Surroundings};
 use crate::Mac;
-use crate::pool::Frame;
+use crate::plan::InterfaceId;
+use crate::pool::Visit;
 use crate::wires::Event;
 
 /// After this long an answer is checked again, while packets keep flowing.
@@ -20,7 +21,7 @@ const MOST_WAITING_EACH: usize = 128;
 const MOST_WAITING: usize = 1 << 16;
 const MOST_ENTRIES: usize = 1 << 18;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 struct Entry {
     mac: Option<Mac>,
     /// While questions are open, when the next is due; otherwise when `mac` needs checking.
@@ -30,7 +31,7 @@ struct Entry {
     waiting: Vec<Outgoing>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Neighbours {
     entries: FxHashMap<Neighbour, Entry>,
     /// One for each [`Event::Timer`]. They all wait equally long, so this is their order.
@@ -39,9 +40,21 @@ pub(super) struct Neighbours {
 }
 
 impl Neighbours {
-    pub fn each_frame(&mut self, visit: &mut dyn FnMut(&mut Frame)) {
-        let waiting = self.entries.values_mut().flat_map(|it| &mut it.waiting);
-        waiting.for_each(|packet| visit(&mut packet.frame));
+    pub fn each_frame(&mut self, visit: Visit<'_>) {
+        let mut busy = Vec::from_iter(
+            self.entries
+                .iter_mut()
+                .filter(|it| !it.1.waiting.is_empty()),
+        );
+        busy.sort_unstable_by_key(|&(&who, _)| who);
+        for packet in busy.into_iter().flat_map(|(_, entry)| &mut entry.waiting) {
+            visit(&mut packet.frame);
+        }
+    }
+
+    pub fn ports_in_use(&self) -> impl Iterator<Item = InterfaceId> {
+        let waiting = self.entries.values().flat_map(|it| &it.waiting);
+        (self.entries.keys().map(|&(port, _)| port)).chain(waiting.filter_map(|it| it.ingress))
     }
 
     /// Sends a packet to a neighbour, at once or when its Ethernet address is known.
@@ -115,4 +128,24 @@ fn ask(
     retries.push_back(who);
     (around.wires.events).add(entry.deadline, Event::Timer(around.node));
     around.ask_for(who);
+}
+
+saved! {
+    pub(super) struct SavedNeighbours for Neighbours {
+        entries: Keyed<Neighbour, SavedEntry>,
+        retries: VecDeque<Neighbour>,
+    }
+    then |neighbours| {
+        neighbours.waiting = neighbours.entries.values().map(|it| it.waiting.len()).sum();
+        Ok(())
+    }
+}
+
+saved! {
+    struct SavedEntry for Entry {
+        mac: Option<Mac>,
+        deadline: Time,
+        unanswered: u8,
+        waiting: List<SavedOutgoing>,
+    }
 }

@@ -2,16 +2,16 @@
 
 use std::collections::VecDeque;
 
+use netlapse_netkit::{List, Maybe, ensure, saved};
 use netlapse_scenario::Scenario;
 use netlapse_units::{Span, Time};
-use serde::{Deserialize, Serialize};
 
-use super::Volume;
+use super::{SavedVolume, Volume};
 use crate::channel::Sender;
 use crate::plan::{InterfaceId, Topology};
 
 /// What a queue holds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Level {
     pub packets: u64,
     pub bytes: u64,
@@ -24,33 +24,8 @@ impl Level {
     }
 }
 
-/// One direction of a link in one interval.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct QueueSample {
-    pub link: usize,
-    /// The end that sends.
-    pub end: usize,
-    /// The sum of the nanoseconds that each packet spent in the queue.
-    pub waited: u128,
-    /// The most packets and the most bytes, which need not have come together.
-    pub peak: Level,
-    pub sent: Volume,
-    pub dropped: u64,
-    pub marked: u64,
-}
-
-impl QueueSample {
-    pub(super) fn add(&mut self, other: &Self) {
-        self.waited += other.waited;
-        self.peak.raise_to(other.peak);
-        self.sent.add(other.sent);
-        self.dropped += other.dropped;
-        self.marked += other.marked;
-    }
-}
-
 /// Where a direction's frames pile up.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Holder {
     /// The sending guest's qdisc.
     Guest,
@@ -84,7 +59,7 @@ pub(super) struct Change {
     lasted: bool,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Bin {
     pub(super) start: Time,
     pub sent: Volume,
@@ -131,8 +106,8 @@ impl Bin {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Gauge {
+#[derive(Debug, Clone)]
+pub(crate) struct Gauge {
     pub holder: Holder,
     /// The latest level, and its time.
     level: Level,
@@ -155,7 +130,7 @@ impl Gauge {
     }
 
     #[inline]
-    pub fn change(&mut self, holder: Holder, time: Time, after: Level) -> Option<Change> {
+    pub(super) fn change(&mut self, holder: Holder, time: Time, after: Level) -> Option<Change> {
         (holder == self.holder && after != self.level).then(|| Change {
             time,
             before: std::mem::replace(&mut self.level, after),
@@ -169,14 +144,8 @@ impl Gauge {
         self.carried != Level::default()
     }
 
-    /// Closes the earliest interval, of which `length` has passed.
-    pub fn close(
-        &mut self,
-        (link, end): (usize, usize),
-        start: Time,
-        interval: Span,
-        length: Span,
-    ) -> QueueSample {
+    /// Closes the earliest interval, of which `length` has passed, and gives the numbers of its row.
+    pub fn close(&mut self, start: Time, interval: Span, length: Span) -> [u128; 7] {
         let has_bin = self.bins.front().is_some_and(|bin| bin.start == start);
         let bin = has_bin.then(|| self.bins.pop_front()).flatten();
         let mut bin = bin.unwrap_or_default();
@@ -185,14 +154,41 @@ impl Gauge {
         let most = held(self.carried, interval) + bin.came;
         self.carried = bin.last.unwrap_or(self.carried);
         bin.peak.raise_to(self.carried);
-        QueueSample {
-            link,
-            end,
-            waited: most.saturating_sub(bin.went + held(self.carried, interval - length)),
-            peak: bin.peak,
-            sent: bin.sent,
-            dropped: bin.dropped,
-            marked: bin.marked,
-        }
+        [
+            most.saturating_sub(bin.went + held(self.carried, interval - length)),
+            bin.peak.packets.into(),
+            bin.peak.bytes.into(),
+            bin.sent.packets.into(),
+            bin.sent.bytes.into(),
+            bin.dropped.into(),
+            bin.marked.into(),
+        ]
     }
+}
+
+saved! {
+    pub(crate) struct SavedGauge for Gauge {
+        level: SavedLevel,
+        since: Time,
+        carried: SavedLevel,
+        bins: List<SavedBin>,
+    }
+    then |gauge| ensure(gauge.bins.iter().is_sorted_by_key(|it| it.start), "its bins are out of order")
+}
+
+saved! {
+    struct SavedBin for Bin {
+        start: Time,
+        sent: SavedVolume,
+        dropped: u64,
+        marked: u64,
+        came: u128,
+        went: u128,
+        peak: SavedLevel,
+        last: Maybe<SavedLevel>,
+    }
+}
+
+saved! {
+    struct SavedLevel for Level { packets: u64, bytes: u64 }
 }

@@ -1,40 +1,47 @@
 //! The wires of one part of a network: frames that cross to other parts, and who keeps what.
 
-use std::cmp::Reverse;
 use std::mem::swap;
 
 use netlapse_scenario::NodeId;
 use netlapse_units::Time;
-use serde::{Deserialize, Serialize};
 
 use super::{Agenda, Event, Wires};
-use crate::network::Owns;
 use crate::plan::{InterfaceId, Topology};
-use crate::pool::Frame;
-use crate::{Counters, Mail};
+use crate::pool::{Frame, Visit};
+use crate::{Counters, Crossing, Cut, Owns, Parcel};
 
 #[derive(Debug, Clone)]
-pub(crate) struct Border {
-    pub own: usize,
+pub(super) struct Border {
+    own: usize,
     /// By the interface that sends: the part that its frames go to.
-    pub receivers: Vec<usize>,
+    receivers: Vec<usize>,
     /// By part.
-    pub mail: Vec<Mail>,
-}
-
-/// A frame between two parts.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Crossing {
-    from: InterfaceId,
-    pub time: Time,
-    origin: Option<NodeId>,
-    #[serde(with = "serde_bytes")]
-    bytes: Vec<u8>,
+    outbox: Vec<Parcel>,
 }
 
 impl Wires {
-    pub fn border(&mut self) -> &mut Border {
+    pub fn open_border(&mut self, owners: &[usize], topology: &Topology, own: usize, parts: usize) {
+        let receiver = |from| owners[topology.node(topology.peer(from))];
+        self.border = Some(Box::new(Border {
+            own,
+            receivers: (0..self.channels.len()).map(receiver).collect(),
+            outbox: vec![Parcel::default(); parts],
+        }));
+    }
+
+    fn border(&mut self) -> &mut Border {
         self.border.as_mut().expect("it is a part")
+    }
+
+    /// The directions that lead from one part to another, each with its link.
+    pub fn cuts(&self, topology: &Topology) -> Vec<(usize, Cut)> {
+        let receivers = self.border.as_ref().map_or(&[][..], |it| &it.receivers);
+        let all = receivers.iter().enumerate().map(|(sender, &to)| {
+            let (from, channel) = (receivers[topology.peer(sender)], &self.channels[sender]);
+            let latency = channel.latency();
+            (topology.interfaces[sender].link, Cut { from, to, latency })
+        });
+        all.filter(|(_, cut)| cut.from != cut.to).collect()
     }
 
     /// The other part that a direction leads to, if any.
@@ -47,28 +54,29 @@ impl Wires {
     #[inline(never)]
     pub(super) fn export(&mut self, part: usize, from: InterfaceId, received: Time, frame: Frame) {
         let crossing = self.pack(from, received, frame);
-        self.border().mail[part].frames.push(crossing);
-    }
-
-    pub fn import(&mut self, crossing: &Crossing) {
-        let frame = self.unpack(crossing);
-        self.put_in_flight(crossing.from, crossing.time, frame);
+        self.border().outbox[part].frames.push(crossing);
     }
 
     /// The first part keeps all captures, since a file holds both directions of its link.
-    pub fn export_captures(&mut self) -> Vec<(Crossing, u64)> {
-        let (mut exported, is_first) = (Vec::new(), self.border().own == 0);
-        while !is_first
+    pub fn outbox(&mut self) -> &mut [Parcel] {
+        while self.border().own > 0
             && let Some((time, (from, number, frame))) = self.captures.take_before(Time::MAX)
         {
-            exported.push((self.pack(from, time, frame), number));
+            let capture = (self.pack(from, time, frame), number);
+            self.border().outbox[0].captures.push(capture);
         }
-        exported
+        &mut self.border().outbox
     }
 
-    pub fn import_capture(&mut self, crossing: &Crossing, number: u64) {
-        let entry = (crossing.from, number, self.unpack(crossing));
-        self.captures.add(crossing.time, entry);
+    pub fn import(&mut self, parcel: &Parcel) {
+        for crossing in &parcel.frames {
+            let frame = self.unpack(crossing);
+            self.put_in_flight(crossing.from, crossing.time, frame);
+        }
+        for (crossing, number) in &parcel.captures {
+            let entry = (crossing.from, *number, self.unpack(crossing));
+            self.captures.add(crossing.time, entry);
+        }
     }
 
     fn pack(&mut self, from: InterfaceId, time: Time, frame: Frame) -> Crossing {
@@ -120,16 +128,16 @@ impl Wires {
         );
         self.cards.retain(|_, from| sends(from));
         self.sinks.in_flight.retain(|_, (from, _)| sends(from));
-        for (_, inbox) in (0..).zip(&mut self.inboxes).filter(|it| !owns(it.0)) {
-            (inbox.firsts, inbox.woken) = (Agenda::new(), false);
+        for (_, firsts) in (0..).zip(&mut self.firsts).filter(|it| !owns(it.0)) {
+            *firsts = Agenda::new();
         }
-        self.woken.retain(|&host| owns(host));
+        self.wakes.hosts.retain(|&(host, _)| owns(host));
         if !is_first {
             self.captures = Agenda::new();
             self.sinks.counters.fill(Default::default());
         }
-        if let Some(samples) = &mut self.samples {
-            samples.keep_only(topology, owns, is_first);
+        if let Some(gauges) = &mut self.gauges {
+            gauges.keep_only(topology, owns);
         }
     }
 
@@ -148,35 +156,36 @@ impl Wires {
             own.counters.dropped += other.counters.dropped;
             own.counters.collisions += other.counters.collisions;
         }
-        self.events.0.append(&mut other.events.0);
-        self.cards.0.append(&mut other.cards.0);
-        self.host_queues.0.append(&mut other.host_queues.0);
-        self.captures.0.append(&mut other.captures.0);
-        self.sinks.in_flight.0.append(&mut other.sinks.in_flight.0);
+        self.events.append(&mut other.events);
+        self.cards.append(&mut other.cards);
+        self.host_queues.append(&mut other.host_queues);
+        self.captures.append(&mut other.captures);
+        self.sinks.in_flight.append(&mut other.sinks.in_flight);
         for (own, other) in self.sinks.counters.iter_mut().zip(other.sinks.counters) {
             own.add(other);
         }
-        for (host, inbox) in (0..).zip(other.inboxes).filter(|it| owns(it.0)) {
-            self.inboxes[host] = inbox;
+        for (host, firsts) in (0..).zip(other.firsts).filter(|it| owns(it.0)) {
+            self.firsts[host] = firsts;
         }
-        self.woken.append(&mut other.woken);
-        if let (Some(own), Some(other)) = (&mut self.samples, other.samples) {
-            own.absorb(*other, topology, owns);
+        if let (Some(own), Some(other)) = (&mut self.gauges, other.gauges) {
+            own.absorb(other, topology, owns);
         }
     }
 
-    pub fn each_frame(&mut self, visit: &mut dyn FnMut(&mut Frame)) {
+    pub fn each_frame(&mut self, visit: Visit<'_>) {
         for channel in &mut self.channels {
-            channel.in_flight.iter_mut().for_each(|it| visit(&mut it.1));
+            for frame in channel.in_flight.frames_mut() {
+                visit(frame);
+            }
             channel.waiting.each_frame(visit);
             if let Some(managed) = &mut channel.managed {
                 managed.queue.each_frame(visit);
             }
         }
-        let mut captures = std::mem::take(&mut self.captures.0).into_vec();
-        for Reverse((_, (.., frame))) in &mut captures {
+        let mut captures = self.captures.in_order();
+        for (_, (.., frame)) in &mut captures {
             visit(frame);
         }
-        self.captures.0 = captures.into();
+        self.captures = captures.into();
     }
 }

@@ -75,18 +75,17 @@ impl Wires {
         let host = self.outlets[from].host.map(|(host, _)| host);
         // A paused host has frames that arrived long ago. Only its crash takes those.
         let is_off = host.is_some_and(|host| self.barriers.is_off(host));
-        let in_flight = self.channels[from].in_flight.iter();
-        let (lost, kept): (Vec<_>, Vec<_>) = in_flight
-            .partition(|&&(time, frame)| (time >= now || is_off) && is_doomed(self, frame));
+        let mut in_flight = std::mem::take(&mut self.channels[from].in_flight);
+        let lost = in_flight.extract(|time, &it| (time >= now || is_off) && is_doomed(self, it));
+        self.channels[from].in_flight = in_flight;
         if lost.is_empty() {
             return None;
         }
         self.withdraw_first(from);
-        if let Some(&(time, _)) = kept.first() {
+        if let Some((time, _)) = self.channels[from].in_flight.first() {
             self.announce_first(from, time);
         }
-        self.channels[from].in_flight = kept.into();
-        for (_, frame) in lost {
+        for frame in lost {
             self.drop_frame(from, frame);
         }
         host

@@ -1,4 +1,4 @@
-//! What the wires tell [`Samples`](crate::samples::Samples), if there are any.
+//! What the wires tell their gauges, if there are any.
 
 use netlapse_units::Time;
 
@@ -12,18 +12,18 @@ impl Wires {
     /// Counts a frame that a direction has dropped at `time`.
     pub fn count_drop(&mut self, from: InterfaceId, time: Time) {
         self.channels[from].counters.dropped += 1;
-        if let Some(samples) = &mut self.samples {
-            samples.bin(from, time).dropped += 1;
+        if let Some(gauges) = &mut self.gauges {
+            gauges.bin(from, time).dropped += 1;
         }
     }
 
     #[inline]
     pub(super) fn sample_sent(&mut self, from: InterfaceId, start: Time, frame: Frame) {
-        let Some(samples) = &mut self.samples else {
+        let Some(gauges) = &mut self.gauges else {
             return;
         };
         let (channel, bytes) = (&self.channels[from], self.pool.bytes(frame));
-        let bin = samples.bin(from, start);
+        let bin = gauges.bin(from, start);
         bin.sent.add(Volume::of(bytes.len()));
         // Each kind of qdisc keeps its count of marks to itself, so they are read off the frames.
         if channel.settings.ecn && channel.settings.aqm.is_some() && channel.managed.is_none() {
@@ -33,34 +33,34 @@ impl Wires {
 
     #[inline]
     pub fn sample_level(&mut self, from: InterfaceId, holder: Holder, level: Level) {
-        if let Some(samples) = &mut self.samples {
-            samples.level(from, holder, self.clock, level);
+        if let Some(gauges) = &mut self.gauges {
+            gauges.level(from, holder, self.clock, level);
         }
     }
 
     /// After a step of a managed queue, which does its own counting.
     pub(super) fn sample_managed(&mut self, from: InterfaceId, before: Counters) {
         let channel = &self.channels[from];
-        let (Some(samples), Some(managed)) = (&mut self.samples, &channel.managed) else {
+        let (Some(gauges), Some(managed)) = (&mut self.gauges, &channel.managed) else {
             return;
         };
-        let bin = samples.bin(from, self.clock);
+        let bin = gauges.bin(from, self.clock);
         bin.dropped += channel.counters.dropped - before.dropped;
         bin.marked += channel.counters.marked - before.marked;
-        samples.level(from, Holder::Link, self.clock, managed.queue.level());
+        gauges.level(from, Holder::Link, self.clock, managed.queue.level());
     }
 
     /// Takes a guest's word for what its qdisc holds, and has dropped since it last said.
     pub fn sample_qdisc(&mut self, from: InterfaceId, time: Time, level: Level, dropped: u64) {
-        let Some(samples) = &mut self.samples else {
+        let Some(gauges) = &mut self.gauges else {
             return;
         };
         if dropped > 0 {
-            samples.bin(from, time).dropped += dropped;
+            gauges.bin(from, time).dropped += dropped;
         }
         // A guest that has yet to notice the loss of its carrier will empty its qdisc in silence.
         if self.channels[from].is_up {
-            samples.level(from, Holder::Guest, time, level);
+            gauges.level(from, Holder::Guest, time, level);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Links that fail and change, partitions, and hosts that are off.
 
-use netlapse_net::{Changes, Mac, Network, Route};
+use netlapse_net::{Changes, Mac, Route};
 use netlapse_scenario::Queue;
 
 use crate::frames::{Meaning, raw};
@@ -50,11 +50,11 @@ events: [{at: 11.5ms, down: a-b}, {at: 20ms, up: a-b}]",
     broadcast(&mut world, "a");
     world.run("1s");
     assert_eq!(world.arrivals("b"), [11_000_000, 41_000_000]);
-    assert_eq!(world.network.counters(0, 0).dropped, 20);
+    assert_eq!(world.wired().counters(0, 0).dropped, 20);
     assert_eq!(world.changes[0].ports, [(0, 0), (1, 0)]);
     assert_eq!(world.changes[0].inboxes, [1]);
     assert_eq!(world.changes[1].ports, [(0, 0), (1, 0)]);
-    assert_eq!(world.network.frames_inside(), 0);
+    assert_eq!(world.wired().frames_inside(), 0);
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn routers_follow_failures_and_delays_also_after_a_checkpoint() {
     let mut seen = Vec::new();
     for _ in 0..5 {
         seen.push(hop_limit_at_b(&mut world));
-        world.network = Network::restore(&world.plan, world.network.state().clone());
+        world.restore(&world.network.save());
     }
     assert_eq!(seen, [Some(62), Some(61), None, Some(62), Some(61)]);
     assert!(world.changes.iter().all(|it| *it == Changes::default()));

@@ -40,7 +40,7 @@ fn a_hosts_direction_never_drops_for_room() {
     let mut world = pair("queue: 2");
     burst(&mut world, "a", 500, 1000);
     world.run("1s");
-    let counters = world.network.counters(0, 0);
+    let counters = world.wired().counters(0, 0);
     assert_eq!(
         (counters.packets, counters.bytes, counters.dropped),
         (500, 500_000, 0)
@@ -55,8 +55,8 @@ fn a_queue_holds_its_packets_or_bytes_besides_the_frame_being_sent() {
         world.run("1s");
         let expected: Vec<_> = (0..carried).map(|i| 3_001_000 + i * 1_000_000).collect();
         assert_eq!(world.arrivals("b"), expected);
-        assert_eq!(world.network.counters(1, 0).dropped, 20 - carried);
-        assert_eq!(world.network.frames_inside(), 0);
+        assert_eq!(world.wired().counters(1, 0).dropped, 20 - carried);
+        assert_eq!(world.wired().frames_inside(), 0);
     }
 }
 
@@ -73,7 +73,7 @@ fn frames_that_are_too_long_or_too_short_are_dropped() {
     let sizes: Vec<_> = world.received("b").iter().map(|(.., f)| f.len()).collect();
     assert_eq!(sizes, [14, 1014, 1018]);
     assert_eq!(
-        [0, 1].map(|link| world.network.counters(link, 0).dropped),
+        [0, 1].map(|link| world.wired().counters(link, 0).dropped),
         [2, 1]
     );
 }
@@ -103,12 +103,12 @@ fn nothing_at_or_after_the_limit_is_counted_or_captured() {
     let stop = time("4.001ms");
     while world.network.advance(Time::MAX, stop) < stop {}
     let mut captured = Vec::new();
-    (world.network).take_captures(|c| captured.push((c.link, c.end, c.time.as_nanos())));
+    (world.network).take_captures(|c| captured.push((c.tap, c.end, c.time.as_nanos())));
     assert_eq!(
         captured,
         [(1, 0, 1_001_000), (1, 0, 2_001_000), (1, 0, 3_001_000)]
     );
-    assert_eq!(world.network.counters(1, 0).packets, 3);
+    assert_eq!(world.wired().counters(1, 0).packets, 3);
     assert_eq!(world.network.next_event(), stop);
 }
 
@@ -122,7 +122,7 @@ fn the_digest_follows_bytes_and_times() {
         world.send("a", frame);
         burst(&mut world, "a", 1, 60);
         world.run("1s");
-        world.network.counters(0, 0).digest
+        world.wired().counters(0, 0).digest
     };
     assert_eq!(digest("1ns", 0), digest("1ns", 0));
     assert_ne!(digest("1ns", 0), digest("2ns", 0));
@@ -200,7 +200,7 @@ fn lookahead_is_the_least_delay_to_each_host() {
         round_trip: Span::from_millis(own),
     });
     assert_eq!(
-        [0, 1, 2, 3].map(|host| world.network.lookahead_of(host)),
+        [0, 1, 2, 3].map(|host| world.wired().lookahead_of(host)),
         expected
     );
     assert_eq!(world.network.lookahead(), Span::from_millis(3));

@@ -4,12 +4,15 @@
 mod events;
 mod frames;
 mod links;
+mod media;
 mod models;
+mod parts;
 mod plans;
 mod radios;
 mod random;
 mod repeatable;
 mod routers;
+mod stored;
 mod switches;
 mod traffic;
 mod world;

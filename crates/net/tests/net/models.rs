@@ -83,7 +83,7 @@ fn a_share_of_frames_comes_twice() {
     let arrived = numbers(&survivors(&mut world, 2000, "1ms"));
     assert!((2430..2570).contains(&arrived.len()));
     assert_eq!(BTreeSet::from_iter(arrived).len(), 2000);
-    assert_eq!(world.network.frames_inside(), 0);
+    assert_eq!(world.wired().frames_inside(), 0);
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_trace_gives_1504_bytes_a_line_and_loops() {
     };
     assert_eq!(send(&[1514; 9], "30ms"), [2, 2, 5, 10, 12, 12, 15]);
     assert_eq!(send(&[762, 762, 762, 1514], "1s"), [30, 30, 32, 32]);
-    assert_eq!(world.network.counters(0, 0).dropped, 2);
+    assert_eq!(world.wired().counters(0, 0).dropped, 2);
 }
 
 #[test]

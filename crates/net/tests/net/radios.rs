@@ -41,7 +41,7 @@ fn deaf_world(text: &str) -> World {
 fn each_radio_has_a_subnet_and_comes_after_the_links() {
     let world = World::new(MIXED);
     let described = |host: &str| -> Vec<_> {
-        let radios = world.plan.radios(world.node(host)).iter();
+        let radios = world.plan.unwired(world.node(host)).iter();
         (radios.map(|it| format!("{} {} {}", it.port, it.name, it.addresses[0]))).collect()
     };
     assert_eq!(
@@ -64,7 +64,7 @@ fn a_route_by_hand_may_lead_over_a_radio() {
              radios: {{air: {{members: [a, b, c], range: 1m, placement: {{grid: 1m}}}}}}"
         )))
     };
-    let route = plan("10.0.1.2").unwrap().radios(0)[0].routes[0];
+    let route = plan("10.0.1.2").unwrap().unwired(0)[0].routes[0];
     assert_eq!(route.on("radio0"), "10.0.1.3/32 via 10.0.1.2 dev radio0");
     assert!(plan("10.0.1.1").unwrap_err().message.contains("itself"));
     assert!(plan("10.0.2.2").unwrap_err().message.contains("no subnet"));

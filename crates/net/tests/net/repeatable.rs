@@ -2,21 +2,22 @@
 
 use std::ops::Range;
 
-use netlapse_net::{Changes, Counters, Interface, Mac, Network, Sample, TrafficCounters};
+use netlapse_net::{Changes, Counters, Interface, Key, Mac, Report, Sample};
 use netlapse_units::{Span, Time};
 
 use crate::frames::{Heading, ecn_capable, fragmentable, raw, who_has};
+use crate::parts::run_in_parts;
 use crate::random::Dice;
 use crate::world::{Passage, World};
 
-type Captured = (usize, usize, Time, Vec<u8>);
+pub type Captured = (usize, usize, Time, Vec<u8>);
 
 #[derive(Debug, PartialEq)]
 pub struct Outcome {
     received: Vec<Vec<Passage>>,
     counters: Vec<[Counters; 2]>,
     captures: Vec<Captured>,
-    traffic: Vec<TrafficCounters>,
+    report: Report,
     changes: Vec<Changes>,
     samples: Vec<Sample>,
 }
@@ -28,9 +29,7 @@ impl Outcome {
         take_samples(&mut world, true);
         Self {
             counters: world.counters(),
-            traffic: (0..world.scenario.traffic.len())
-                .map(|it| world.network.traffic(it))
-                .collect(),
+            report: world.network.report(&world.scenario),
             changes: world.changes,
             samples: world.samples,
             received: world.hosts.into_iter().map(|host| host.received).collect(),
@@ -39,11 +38,11 @@ impl Outcome {
     }
 }
 
-fn take_captures(world: &mut World, captures: &mut Vec<Captured>) {
-    (world.network).take_captures(|c| captures.push((c.link, c.end, c.time, c.frame.to_vec())));
+pub fn take_captures(world: &mut World, captures: &mut Vec<Captured>) {
+    (world.network).take_captures(|c| captures.push((c.tap, c.end, c.time, c.frame.to_vec())));
 }
 
-fn take_samples(world: &mut World, is_end: bool) {
+pub fn take_samples(world: &mut World, is_end: bool) {
     let samples = std::iter::from_fn(|| world.network.take_sample(is_end));
     world.samples.extend(samples);
 }
@@ -159,11 +158,7 @@ pub fn run_in_windows(mut world: World, stop: Time, dice: &mut Dice) -> Outcome 
             due[host] = world.next_due(host);
         }
         match dice.below(60) {
-            0 => {
-                let saved = postcard::to_stdvec(world.network.state()).unwrap();
-                let state = postcard::from_bytes(&saved).unwrap();
-                world.network = Network::restore(&world.plan, state);
-            }
+            0 => world.restore(&world.network.save()),
             1..20 => take_captures(&mut world, &mut captures),
             20..40 => take_samples(&mut world, false),
             _ => {}
@@ -175,12 +170,17 @@ pub fn run_in_windows(mut world: World, stop: Time, dice: &mut Dice) -> Outcome 
 
 fn check_samples_add_up(outcome: &Outcome) {
     let mut left = outcome.counters.clone();
-    for queue in outcome.samples.iter().flat_map(|it| &it.queues) {
-        let counters = &mut left[queue.link][queue.end];
-        counters.packets -= queue.sent.packets;
-        counters.bytes -= queue.sent.bytes;
-        counters.dropped -= queue.dropped;
-        assert!(queue.waited <= u128::from(queue.peak.packets) * 130_000);
+    for row in outcome.samples.iter().flat_map(|it| &it.tables[1]) {
+        let Key::Direction(direction) = row.key else {
+            panic!("{row:?} is of no queue");
+        };
+        let values = row.values.map(|it| u64::try_from(it).unwrap());
+        let [waited, peak, _, packets, bytes, dropped, _] = values;
+        let counters = &mut left[direction / 2][direction % 2];
+        counters.packets -= packets;
+        counters.bytes -= bytes;
+        counters.dropped -= dropped;
+        assert!(waited <= peak * 130_000);
     }
     let mut left = left.iter().flatten();
     assert!(left.all(|it| (it.packets, it.bytes, it.dropped) == (0, 0, 0)));
@@ -201,7 +201,11 @@ fn compare(seeds: Range<u64>, is_wild: bool, repeats: usize) -> Vec<Outcome> {
         if is_long {
             let network = &reference.network;
             assert_eq!(network.next_event(), Time::MAX, "seed {seed} never rests");
-            assert_eq!(network.frames_inside(), 0, "seed {seed} leaks frames");
+            assert_eq!(
+                reference.wired().frames_inside(),
+                0,
+                "seed {seed} leaks frames"
+            );
         }
         let expected = Outcome::of(reference, captures);
         if is_long {
@@ -247,10 +251,21 @@ mod nor_do_they_with_events_link_models_and_background_traffic {
 }
 
 #[test]
+fn nor_does_dividing_the_network_over_ranks() {
+    for seed in 0..12 {
+        let (world, stop) = (|| busy_world(seed, true), Time::from_millis(1));
+        let mut whole = world();
+        whole.run("1ms");
+        let divided = run_in_parts(world, stop, &mut Dice::new(seed, "parts"));
+        assert!(divided == Outcome::of(whole, Vec::new()), "seed {seed}");
+    }
+}
+
+#[test]
 fn those_seeds_meet_every_kind_of_trouble() {
     let outcomes = compare(0..120, true, 0);
-    let traffic = outcomes.iter().flat_map(|it| &it.traffic);
-    assert!(traffic.map(|it| it.received).sum::<u64>() > 1000);
+    let traffic = outcomes.iter().flat_map(|it| &it.report.traffic);
+    assert!(traffic.map(|it| it.counters.received).sum::<u64>() > 1000);
     assert!(total(&outcomes, |it| it.marked) > 10 && total(&outcomes, |it| it.collisions) > 100);
     let changes = || outcomes.iter().flat_map(|it| &it.changes);
     assert!(changes().filter(|it| !it.routes.is_empty()).count() > 20);

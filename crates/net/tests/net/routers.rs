@@ -36,7 +36,7 @@ fn toward(heading: Heading, destination: IpAddr) -> Heading {
 fn provoke(world: &mut World, frame: Vec<u8>) -> (IpAddr, [u8; 2], Vec<u8>) {
     world.send("a", frame);
     world.run("5s");
-    assert_eq!(world.network.frames_inside(), 0);
+    assert_eq!(world.wired().frames_inside(), 0);
     match &world.heard("a")[..] {
         [Meaning::Icmp { from, kind, rest }] => (*from, *kind, rest.clone()),
         other => panic!("{other:?}"),
@@ -153,7 +153,7 @@ fn only_so_many_packets_wait_for_a_neighbour() {
         (0..500).for_each(|_| world.send("a", heading.udp(b"")));
         world.run("1s");
         assert_eq!(world.heard("b").len(), 128);
-        assert_eq!(world.network.counters(1, 0).dropped, 500 - 128);
+        assert_eq!(world.wired().counters(1, 0).dropped, 500 - 128);
     });
 }
 
@@ -287,7 +287,7 @@ fn damaged_frames_cause_no_panic_and_no_leak() {
             world.send("a", frame);
         }
         world.run("10s");
-        assert!(world.network.counters(1, 0).packets > 100);
-        assert_eq!(world.network.frames_inside(), 0);
+        assert!(world.wired().counters(1, 0).packets > 100);
+        assert_eq!(world.wired().frames_inside(), 0);
     });
 }

@@ -24,7 +24,7 @@ fn ring(ip: &str) -> World {
 fn hearers(world: &mut World, from: &str, frame: Vec<u8>) -> String {
     world.send(from, frame);
     world.run("1s");
-    assert_eq!(world.network.frames_inside(), 0);
+    assert_eq!(world.wired().frames_inside(), 0);
     ["a", "b", "c", "d"]
         .map(|name| name.repeat(world.received(name).len()))
         .concat()
@@ -41,7 +41,7 @@ fn a_broadcast_reaches_everyone_once_despite_loops() {
     world.send("a", frame);
     world.run("1.5ms");
     assert_eq!(
-        world.network.frames_inside(),
+        world.wired().frames_inside(),
         1,
         "the copies share a buffer"
     );

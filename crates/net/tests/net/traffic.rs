@@ -17,7 +17,7 @@ traffic: {{load: {{from: r, to: s, {traffic}}}}}"
 
 fn counters_at(world: &mut World, at: &str) -> TrafficCounters {
     world.network.advance_to(time(at));
-    world.network.traffic(0)
+    world.wired().traffic(0)
 }
 
 /// The mean time in the queue, in milliseconds, of the packets received between two times.
@@ -61,7 +61,7 @@ fn each_pattern_sends_what_it_should() {
     let mut world = bottleneck("", "trace: frames.trace, start: 1s");
     let sent = ["1s", "1.5s", "1.6s", "9s"].map(|at| counters_at(&mut world, at).sent_bytes);
     assert_eq!(sent, [0, 100, 1814, 1892]);
-    assert_eq!(world.network.traffic(0).received_bytes, 1892);
+    assert_eq!(world.wired().traffic(0).received_bytes, 1892);
 }
 
 #[test]
@@ -73,7 +73,7 @@ traffic: {{load: {{from: r, to: a, rate: 100kbit, size: 125B}}}}"
         ));
         world.run("991ms");
         assert_eq!(world.heard("a"), []);
-        let counters = world.network.traffic(0);
+        let counters = world.wired().traffic(0);
         assert_eq!((counters.sent, counters.received), (100, 99));
         let mut datagrams = 0;
         world.network.take_captures(|capture| {
@@ -172,8 +172,8 @@ fn ecn_marks_the_packets_that_allow_it_and_drops_the_rest() {
         let marked = marked
             .inspect(|(_, frame)| drop(frames::read(frame)))
             .count();
-        let counters = world.network.counters(1, 0);
+        let counters = world.wired().counters(1, 0);
         assert!(marked > 10 && marked as u64 <= counters.marked && counters.dropped > 500);
-        assert_eq!(probe(&link, ip, false).0.network.counters(1, 0).marked, 0);
+        assert_eq!(probe(&link, ip, false).0.wired().counters(1, 0).marked, 0);
     }
 }

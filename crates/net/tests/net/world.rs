@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::path::Path;
 
-use netlapse_net::{Changes, Counters, Delivery, Mac, Network, Plan};
+use netlapse_net::{Changes, Counters, Delivery, Mac, Network, Plan, Saved, Wired};
 use netlapse_scenario::{NodeId, Overrides, Scenario};
 use netlapse_units::{Span, Time};
 
@@ -22,6 +22,11 @@ pub fn ip(text: &str) -> IpAddr {
 
 pub fn time(text: &str) -> Time {
     text.parse().unwrap()
+}
+
+/// As between ranks.
+pub fn through_postcard<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
+    postcard::from_bytes(&postcard::to_stdvec(value).unwrap()).unwrap()
 }
 
 /// The port, the time and the frame.
@@ -48,7 +53,10 @@ pub struct World {
 impl World {
     pub fn new(text: &str) -> Self {
         let scenario = scenario(text);
-        let plan = Plan::new(&scenario).unwrap();
+        Self::of(Plan::new(&scenario).unwrap(), scenario)
+    }
+
+    pub fn of(plan: Plan, scenario: Scenario) -> Self {
         Self {
             network: Network::new(&scenario, &plan),
             hosts: vec![Host::default(); scenario.host_count()],
@@ -57,6 +65,15 @@ impl World {
             scenario,
             plan,
         }
+    }
+
+    pub fn wired(&self) -> &Wired {
+        self.network.medium().unwrap()
+    }
+
+    pub fn restore(&mut self, saved: &Saved) {
+        let saved = through_postcard(saved);
+        self.network = Network::restore(&self.scenario, &self.plan, &saved).unwrap();
     }
 
     pub fn node(&self, name: &str) -> NodeId {
@@ -113,7 +130,7 @@ impl World {
     pub fn counters(&self) -> Vec<[Counters; 2]> {
         let links = 0..self.scenario.links.len();
         links
-            .map(|link| [0, 1].map(|end| self.network.counters(link, end)))
+            .map(|link| [0, 1].map(|end| self.wired().counters(link, end)))
             .collect()
     }
 

@@ -74,9 +74,8 @@ fn run_before(medium: &mut Medium, time: Time) {
 /// Empties a station's inbox.
 fn arrivals(medium: &mut Medium, station: StationId) -> Vec<Time> {
     let (inbox, mut times) = (medium.inbox_mut(station), Vec::new());
-    while let Some((time, _)) = inbox.first() {
+    while let Some((time, _)) = inbox.pop() {
         times.push(time);
-        inbox.remove_first();
     }
     times
 }

@@ -1,6 +1,7 @@
 //! Nothing depends on how time is cut into steps, and the promises about the future hold.
 
-use netlapse_radio::{Access, Counters, Decibels, Medium, Motion, Roaming, Speed};
+use netlapse_netkit::Persist;
+use netlapse_radio::{Access, Counters, Decibels, Medium, Motion, Roaming, SavedMedium, Speed};
 use netlapse_units::{Span, Stream, Time};
 
 use crate::{EVERYONE, arrivals, at, frame, is, line, medium_of, run_before};
@@ -49,7 +50,7 @@ fn outcome(medium: &Medium) -> (u64, Vec<Counters>) {
 fn random_steps_and_checkpoints_change_nothing_and_no_delivery_is_late() {
     for seed in 0..24 {
         let (mut medium, sends) = case(seed);
-        let mut whole = medium.clone();
+        let (fresh, mut whole) = (medium.clone(), medium.clone());
         (sends.iter()).for_each(|(time, from, frame)| whole.send(*from, *time, frame));
         run_before(&mut whole, END);
         assert!(whole.counters(0).received > 0);
@@ -71,7 +72,10 @@ fn random_steps_and_checkpoints_change_nothing_and_no_delivery_is_late() {
             }
             promised = promised.max(medium.earliest_arrival().min(now + medium.lookahead()));
             if random.below(100) == 0 {
-                medium = postcard::from_bytes(&postcard::to_stdvec(&medium).unwrap()).unwrap();
+                let bytes = postcard::to_stdvec::<SavedMedium>(&medium.save()).unwrap();
+                let saved: SavedMedium = postcard::from_bytes(&bytes).unwrap();
+                medium = fresh.clone();
+                medium.load(saved).unwrap();
             }
         }
         assert_eq!(outcome(&medium), outcome(&whole), "seed {seed}");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use netlapse_content::Cluster;
 use netlapse_guest::cpu;
-use netlapse_net::{Cut, Network};
+use netlapse_net::Network;
 use netlapse_outcome::{Costs, Effort, Ending, Limit, NodeCost, RankCost};
 use netlapse_scenario::{NodeId, Scenario};
 use serde::{Deserialize, Serialize};
@@ -87,18 +87,11 @@ impl Meter {
         self.divisible += share * (count / 2);
     }
 
-    pub fn note_limits(&mut self, scenario: &Scenario, cuts: &[Cut], network: &Network) {
-        let links = (cuts.iter()).map(|it| (it.latency, "link", &*scenario.links[it.link].name));
-        let radios = network.media().iter().zip(&scenario.radios);
-        let radios = radios.map(|(medium, radio)| (medium.lookahead(), "radio", &*radio.name));
-        let cells = network.atm().nearest_link();
-        let cells =
-            cells.map(|(latency, link)| (latency, "ATM link", &*scenario.atm.links[link].name));
-        let least = links.chain(radios).chain(cells).min();
-        let least = least.map(|(latency, kind, name)| Limit {
-            latency,
-            kind: kind.to_owned(),
-            name: name.to_owned(),
+    pub fn note_limits(&mut self, scenario: &Scenario, network: &Network) {
+        let least = network.limit(scenario).map(|it| Limit {
+            latency: it.latency,
+            kind: it.kind.to_owned(),
+            name: it.name.to_owned(),
         });
         self.costs.limit = least.into_iter().chain(self.costs.limit.take()).min();
     }

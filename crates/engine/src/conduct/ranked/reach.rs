@@ -52,7 +52,6 @@ mod tests {
     fn paths_lead_through_other_ranks_and_back() {
         let cuts = [(0, 1, 5), (1, 0, 7), (1, 2, 1), (2, 1, 1), (0, 2, 50)];
         let cuts = cuts.map(|(from, to, millis)| Cut {
-            link: 0,
             from,
             to,
             latency: Span::from_millis(millis),

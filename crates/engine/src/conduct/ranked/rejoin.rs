@@ -68,13 +68,13 @@ impl Peers<'_> {
     fn collect_all(&mut self, Run { sim, effort, .. }: &mut Run<'_>) -> Result<(), Ending> {
         self.settle(sim, sim.now, true);
         self.collect_files(sim)?;
-        sim.network.stop_sampling();
+        sim.network.stop_sampling(|_| true);
         let mut own = sim.snapshot();
         for host in sim.hosts() {
             own.state.hosts[host].life.busy_earlier = sim.busy(host);
         }
         if let Some(whole) = self.collect_state(sim, own)? {
-            sim.network = Network::restore(sim.plan, whole.network);
+            sim.network = Network::restore(sim.scenario, sim.network.plan(), &whole.network)?;
             for (id, host) in (0..).zip(whole.state.hosts) {
                 if !sim.share.holds(id) {
                     sim.state.hosts[id] = host;
@@ -114,9 +114,10 @@ impl Peers<'_> {
             }
             networks.push(network);
         }
-        Ok(is_first.then(|| Snapshot {
-            network: sim.network.joined(networks),
-            ..own
-        }))
+        if !is_first {
+            return Ok(None);
+        }
+        own.network = sim.network.joined(sim.scenario, &networks)?.save();
+        Ok(Some(own))
     }
 }

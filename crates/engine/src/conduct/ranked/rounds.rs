@@ -92,6 +92,6 @@ impl Peers<'_> {
     fn measure_reach(&mut self, sim: &Sim<'_>) {
         let cuts = sim.network.cuts();
         self.reach.measure(&cuts, self.team.size());
-        self.meter.note_limits(sim.scenario, &cuts, &sim.network);
+        self.meter.note_limits(sim.scenario, &sim.network);
     }
 }

@@ -1,6 +1,4 @@
-//! The interfaces on radios, with their addresses. No automatic route crosses a radio.
-//!
-//! To a guest, an ATM circuit is much like a radio with two members, so its interfaces are here too.
+//! The interfaces on media other than links, with their addresses. The plan finds no route across them.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -9,82 +7,77 @@ use netlapse_scenario::{self as scenario, IpVersion, NodeId, Place, Routing, Sce
 
 use super::addresses::Addressing;
 use super::allocator::{Allocator, usable};
-use super::{Family, PlanError, Route, Topology, is_link_local, refuse};
-use crate::Mac;
+use super::{Card, Family, PlanError, Route, Topology, is_link_local, refuse};
+use crate::{Kind, Mac};
 
-/// A host's place on a radio or a circuit.
+/// Hosts that a medium joins in one subnet, such as the members of a radio.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct RadioInterface {
-    /// `radio0`, `radio1`, ..., or `atm0`, `atm1`, ...
+pub struct Segment<'a> {
+    pub name: &'a str,
+    pub place: Place,
+    /// The medium's own number for it.
+    pub number: usize,
+    /// Starts the names of the members' interfaces.
+    pub prefix: &'static str,
+    pub members: Vec<(NodeId, Card)>,
+    /// Whether a member passes packets on even if it has no other interface.
+    pub relays: bool,
+}
+
+/// A host's place on a [`Segment`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unwired {
+    /// Such as `radio0` or `atm1`.
     pub name: String,
-    /// A host's radios come after its links, and its circuits last.
+    /// These come after a host's links, in the order of the media.
     pub port: u16,
-    pub is_circuit: bool,
-    /// An index into [`Scenario::radios`], or into the circuits.
-    pub radio: usize,
-    /// The host's position among that radio's members.
+    /// Its [`Medium::name`](crate::Medium::name).
+    pub medium: &'static str,
+    /// Its [`Segment::number`].
+    pub segment: usize,
+    /// The host's position among the members.
     pub station: usize,
     pub mac: Mac,
+    pub card: Card,
     pub addresses: Vec<IpNet>,
-    /// Those that leave by this interface; [`super::Plan::routes`] leaves them out.
+    /// Those given by hand that leave by this interface; [`super::Plan::routes`] leaves them out.
     pub routes: Vec<Route>,
+    pub(super) relays: bool,
 }
 
-/// A radio, or a circuit that carries IP.
-struct Channel<'a> {
-    name: &'a str,
-    place: Place,
-    is_circuit: bool,
-    index: usize,
-    members: Vec<NodeId>,
-}
-
-fn channels(scenario: &Scenario) -> impl Iterator<Item = Channel<'_>> {
-    let radios = scenario
-        .radios
-        .iter()
-        .enumerate()
-        .map(|(index, radio)| Channel {
-            name: &radio.name,
-            place: radio.place,
-            is_circuit: false,
-            index,
-            members: radio.members.clone(),
-        });
-    radios.chain(scenario.atm.ip_circuits().map(|(index, hosts)| Channel {
-        name: &scenario.atm.circuits[index].name,
-        place: scenario.nodes[hosts[0]].place,
-        is_circuit: true,
-        index,
-        members: hosts.into(),
-    }))
-}
+/// Each with the name of its medium.
+type Segments<'a> = [(&'static str, Segment<'a>)];
 
 /// By node.
 #[derive(Debug, Clone)]
-pub(super) struct RadioInterfaces(pub Vec<Vec<RadioInterface>>);
+pub(super) struct UnwiredInterfaces(pub Vec<Vec<Unwired>>);
 
-impl RadioInterfaces {
+impl UnwiredInterfaces {
     pub fn new(
         scenario: &Scenario,
+        media: &[Kind],
         topology: &Topology,
         addressing: &Addressing,
     ) -> Result<Self, PlanError> {
         let mut all = Self(vec![Vec::new(); scenario.nodes.len()]);
-        all.make_interfaces(scenario, topology)?;
+        let named = |kind: &Kind| {
+            let name = (kind.name)();
+            (kind.segments)(scenario)
+                .into_iter()
+                .map(move |it| (name, it))
+        };
+        let segments: Vec<_> = media.iter().flat_map(named).collect();
+        all.make_interfaces(scenario, &segments, topology)?;
         let families: &[_] = match scenario.ip {
             IpVersion::V4 => &[Family::V4],
             IpVersion::V6 => &[Family::V6],
             IpVersion::Dual => &Family::BOTH,
         };
-        for &family in families
-            .iter()
-            .filter(|_| channels(scenario).next().is_some())
-        {
+        for &family in families.iter().filter(|_| !segments.is_empty()) {
             let subnets = addressing.subnets.iter().map(|subnet| subnet.prefix);
             let loopbacks = addressing.loopbacks.iter().flatten().map(|&ip| ip.into());
             let allocator = Allocator::new(family, 0, subnets.chain(loopbacks));
-            all.give_addresses(scenario, allocator)?;
+            all.give_addresses(&segments, allocator)?;
         }
         for (node, interfaces) in all.0.iter_mut().enumerate() {
             add_routes(&scenario.nodes[node], interfaces)?;
@@ -92,33 +85,36 @@ impl RadioInterfaces {
         Ok(all)
     }
 
-    /// Whether a route given by hand has its next hop on a radio.
+    /// Whether a route given by hand has its next hop on one of these.
     pub fn carry(&self, node: NodeId, route: &scenario::Route) -> bool {
         interface_toward(&self.0[node], route.via).is_some()
     }
 
-    fn make_interfaces(&mut self, scenario: &Scenario, links: &Topology) -> Result<(), PlanError> {
-        for written in channels(scenario) {
-            let (radio, is_circuit) = (written.index, written.is_circuit);
-            for (station, &host) in written.members.iter().enumerate() {
-                let number = self.0[host].len();
-                let Ok(port) = u16::try_from(links.ports(host).len() + number) else {
+    fn make_interfaces(
+        &mut self,
+        scenario: &Scenario,
+        segments: &Segments<'_>,
+        links: &Topology,
+    ) -> Result<(), PlanError> {
+        for (medium, segment) in segments {
+            for (station, &(host, card)) in segment.members.iter().enumerate() {
+                let own = &mut self.0[host];
+                let Ok(port) = u16::try_from(links.ports(host).len() + own.len()) else {
                     let name = &scenario.nodes[host].name;
-                    return refuse(written.place, format!("`{name}` has no port left"));
+                    return refuse(segment.place, format!("`{name}` has no port left"));
                 };
-                let radios = self.0[host].partition_point(|it| !it.is_circuit);
-                self.0[host].push(RadioInterface {
-                    name: match is_circuit {
-                        true => format!("atm{}", number - radios),
-                        false => format!("radio{number}"),
-                    },
+                let number = own.len() - own.partition_point(|it| it.medium != *medium);
+                own.push(Unwired {
+                    name: format!("{}{number}", segment.prefix),
                     port,
-                    is_circuit,
-                    radio,
+                    medium,
+                    segment: segment.number,
                     station,
                     mac: Mac::of_port(host, port),
+                    card,
                     addresses: Vec::new(),
                     routes: Vec::new(),
+                    relays: segment.relays,
                 });
             }
         }
@@ -127,19 +123,17 @@ impl RadioInterfaces {
 
     fn give_addresses(
         &mut self,
-        scenario: &Scenario,
+        segments: &Segments<'_>,
         mut from: Allocator,
     ) -> Result<(), PlanError> {
-        for radio in channels(scenario) {
-            let Some(subnet) = from.subnet(radio.members.len()) else {
-                let message = format!("no subnet is left for `{}`", radio.name);
-                return refuse(radio.place, message);
+        for (medium, segment) in segments {
+            let Some(subnet) = from.subnet(segment.members.len()) else {
+                let message = format!("no subnet is left for `{}`", segment.name);
+                return refuse(segment.place, message);
             };
-            for (&host, ip) in radio.members.iter().zip(usable(subnet)) {
-                let id = (radio.is_circuit, radio.index);
-                let interface = self.0[host]
-                    .iter_mut()
-                    .find(|it| (it.is_circuit, it.radio) == id);
+            for (&(host, _), ip) in segment.members.iter().zip(usable(subnet)) {
+                let mut own = self.0[host].iter_mut();
+                let interface = own.find(|it| (it.medium, it.segment) == (medium, segment.number));
                 let addresses = &mut interface.expect("a member has its interface").addresses;
                 addresses.push(IpNet::new_assert(ip, subnet.prefix_len()));
             }
@@ -148,14 +142,14 @@ impl RadioInterfaces {
     }
 }
 
-fn interface_toward(interfaces: &[RadioInterface], via: IpAddr) -> Option<usize> {
+fn interface_toward(interfaces: &[Unwired], via: IpAddr) -> Option<usize> {
     match interfaces {
         [only] if only.port == 0 && is_link_local(via) => Some(0),
         _ => (interfaces.iter()).position(|it| it.addresses.iter().any(|net| net.contains(&via))),
     }
 }
 
-fn add_routes(node: &scenario::Node, interfaces: &mut [RadioInterface]) -> Result<(), PlanError> {
+fn add_routes(node: &scenario::Node, interfaces: &mut [Unwired]) -> Result<(), PlanError> {
     for route in &node.routes {
         let (name, via) = (&node.name, route.via);
         let Some(index) = interface_toward(interfaces, via) else {
