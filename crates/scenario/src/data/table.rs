@@ -137,7 +137,6 @@ impl DataFile<'_> {
                 header = row;
             }
         }
-        let margin = first.cells.iter().take_while(|it| it.is_empty()).count();
         let is_spaced = sheet.delimiter == b' ';
         let fits = header.cells.len() >= first.cells.len() && !header.cells.is_empty();
         let named = |column: &Column| {
@@ -152,7 +151,10 @@ impl DataFile<'_> {
             && (header.cells.len() == first.cells.len() || fits && !is_spaced);
         let positions = match is_named {
             true => named,
-            false => (margin..).take(table.columns.len()).collect(),
+            false => {
+                let is_used = |&it: &usize| first.cells.get(it).is_none_or(|it| !it.is_empty());
+                (0..).filter(is_used).take(table.columns.len()).collect()
+            }
         };
         for (column, &position) in table.columns.iter().zip(&positions).filter(|_| fits) {
             // Blanks part the words of one heading too.
@@ -178,7 +180,11 @@ impl DataFile<'_> {
     fn malformed(&self, row: &Row, table: &Table) -> Error {
         let found = self.text().lines().nth(row.line - 1).unwrap_or_default();
         let (wanted, found) = (table.row, found.trim());
-        self.error_at(row.line, format!("expected {wanted}, found `{found}`"))
+        let error = self.error_at(row.line, format!("expected {wanted}, found `{found}`"));
+        match found.starts_with(char::is_alphabetic) {
+            true => error.help("if this line is no data, start it with `# `"),
+            false => error,
+        }
     }
 }
 
@@ -218,21 +224,24 @@ fn is_data(row: &Row) -> bool {
     first.is_some_and(|it| is_numeric(it) && !it.contains(is_letter))
 }
 
-/// A row with words and numbers may be data with a mistake. It counts as a title only if it is too
-/// wide for data, or if a header follows.
+/// A row of the width of data, with a number among its words, may be data with a mistake. It counts
+/// as a title only if a header follows.
 fn is_heading(row: &Row, table: &Table) -> bool {
     let is_value = |cell: &String| {
         let cell = cell.to_lowercase();
-        is_numeric(&cell)
-            || cell.starts_with('#')
-            || cell.starts_with("err:")
-            || MISSING.contains(&&*cell)
+        let is_error = cell.starts_with('#') || cell.starts_with("err:");
+        is_numeric(&cell) || is_error || MISSING.contains(&&*cell)
+    };
+    let has_number = |cell: &String| {
+        let is_number =
+            |it: &str| it.contains(char::is_numeric) && !it.contains(char::is_alphabetic);
+        is_value(cell) || cell.split_whitespace().any(is_number)
     };
     let cells = || row.cells.iter().filter(|it| !it.is_empty());
-    let is_wide = cells().count() > table.columns.len();
-    !cells()
-        .take(if is_wide { 1 } else { usize::MAX })
-        .any(is_value)
+    match (table.required..=table.columns.len()).contains(&cells().count()) {
+        true => !cells().any(has_number),
+        false => !cells().take(1).any(is_value),
+    }
 }
 
 /// The first of `words` that `text` has.
