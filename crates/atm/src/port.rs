@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use netlapse_netkit::{List, ensure, saved};
-use netlapse_units::{Probability, Stream};
+use netlapse_units::{Probability, Rate, Span, Stream};
 
 use crate::cell::{Cell, SavedCell};
 use crate::feedback::{Advisor, SavedAdvisor, SavedShare, Share};
@@ -137,8 +137,17 @@ impl Port {
 }
 
 saved! {
+    struct SavedLine for Line {
+        rate: Rate,
+        delay: Span,
+        loss: Probability,
+        corrupt: Probability,
+    }
+}
+
+saved! {
     pub struct SavedPort for Port {
-        line: Line,
+        line: SavedLine,
         is_up: bool,
         free: SavedPace,
         wire: List<SavedCell>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub const CELL_BITS: u64 = 53 * 8;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Settings {
     pub nodes: Vec<Node>,
     pub links: Vec<Link>,
@@ -37,7 +37,7 @@ impl Settings {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Node {
     pub name: String,
     /// That of an endpoint or a switch.
@@ -45,7 +45,7 @@ pub struct Node {
     pub kind: Kind,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// With its number in the scenario.
     Host(usize),
@@ -54,7 +54,7 @@ pub enum Kind {
     Switch,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Link {
     pub name: String,
     /// The name that stands for all the links of a group.
@@ -67,7 +67,7 @@ pub struct Link {
     pub pcap: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Line {
     pub rate: Rate,
     pub delay: Span,
@@ -77,7 +77,7 @@ pub struct Line {
 }
 
 /// What an event does to a link.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Change {
     Down,
     Up,
@@ -85,7 +85,7 @@ pub enum Change {
     Set([LineChange; 2]),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct LineChange {
     pub rate: Option<Rate>,
     pub delay: Option<Span>,
@@ -105,7 +105,7 @@ impl Line {
 }
 
 /// How a switch treats the cells that leave by one port.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Output {
     pub queueing: Queueing,
     /// In cells, by [`Class`].
@@ -115,7 +115,7 @@ pub struct Output {
     pub feedback: Feedback,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Queueing {
     /// First in, first out, in room that all such ports of the switch share.
     Shared,
@@ -124,7 +124,7 @@ pub enum Queueing {
 }
 
 /// How a switch tells ABR sources of congestion. Thresholds count waiting ABR cells.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Feedback {
     None,
     Efci {
@@ -143,7 +143,7 @@ pub enum Feedback {
     },
 }
 
-/// In order of priority.
+/// In order of priority. Summaries give it by name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Class {
@@ -162,7 +162,7 @@ impl Class {
 }
 
 /// A circuit's numbers on one link.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Label {
     pub vpi: u8,
     pub vci: u16,
@@ -175,7 +175,7 @@ impl std::fmt::Display for Label {
 }
 
 /// A permanent circuit, which carries cells both ways.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Circuit {
     pub name: String,
     pub ends: [usize; 2],
@@ -207,14 +207,14 @@ impl Circuit {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Ip {
     pub mtu: u32,
     /// How many packets may wait for the shaper.
     pub queue: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Contract {
     pub pcr: Rate,
     /// The sustained rate, and how many cells may follow one another at the peak rate.
@@ -223,7 +223,7 @@ pub struct Contract {
 }
 
 /// The parameters of the ATM Forum's Traffic Management Specification.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Abr {
     /// In bits a second, as it may be zero.
     pub mcr: u64,
@@ -264,7 +264,7 @@ impl Abr {
 }
 
 /// Cells that need no kernel.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Source {
     pub pattern: Pattern,
     pub start: Time,
@@ -275,7 +275,7 @@ pub struct Source {
     pub size: Option<u16>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Pattern {
     Greedy,
     /// Two rates in turn, each for its span. Without a second rate, it is on and off.

@@ -22,7 +22,6 @@ use std::path::{self, Path, PathBuf};
 use std::sync::OnceLock;
 
 use netlapse_units::Size;
-use serde::{Deserialize, Serialize};
 
 pub use manifest::Config;
 use manifest::Manifest;
@@ -73,7 +72,7 @@ fn refused(why: impl ToString) -> Error {
 }
 
 /// What a scenario asks for.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source {
     /// Absolute, without symbolic links. Or [`SCHEME`] and the name of a registry's image, which
     /// in an [`Image`] is written in full and has its digest.
@@ -84,7 +83,7 @@ pub struct Source {
 }
 
 /// A root for hosts.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Image {
     pub source: Source,
     /// Where it is unpacked, or is to be. A plain folder is used as it is.

@@ -2,7 +2,7 @@
 
 use netlapse_netkit::{Damaged, IfAny, Inbox, List, Maybe, Timed, ensure, saved};
 use netlapse_scenario::{BurstLoss, Direction, NodeId, Queue, Scenario, Setting, Trace};
-use netlapse_units::{Probability, Rate, Span, Stream, Time};
+use netlapse_units::{Probability, Rate, Size, Span, Stream, Time};
 
 use crate::impairments::{Impairments, SavedImpairments};
 use crate::moderation::{Moderator, SavedModerator};
@@ -325,10 +325,10 @@ saved! {
         delay: Span,
         rate: Rate,
         loss: Probability,
-        queue: Queue,
+        queue: SavedRoom,
         jitter: Span,
         reorder: bool,
-        burst_loss: Option<BurstLoss>,
+        burst_loss: Maybe<SavedBurstLoss>,
         drop: Vec<u64>,
         duplicate: Probability,
         corrupt: Probability,
@@ -336,6 +336,21 @@ saved! {
     then |it| {
         let takes_time = it.jitter < it.delay && it.rate.bits_per_second() > 0;
         ensure(takes_time, "it has no rate, or no delay beyond its jitter")
+    }
+}
+
+saved! {
+    enum SavedRoom for Queue {
+        Packets(packets: u32),
+        Bytes(size: Size),
+    }
+}
+
+saved! {
+    struct SavedBurstLoss for BurstLoss {
+        enter: Probability,
+        leave: Probability,
+        loss: Probability,
     }
 }
 

@@ -123,9 +123,16 @@ fn anywhere(corner: Point, random: &mut Stream) -> Point {
 }
 
 saved! {
+    struct SavedWaypoint for Waypoint {
+        at: Time,
+        point: Point,
+    }
+}
+
+saved! {
     pub(crate) struct SavedMover for Mover {
-        from: Waypoint,
-        to: Waypoint,
+        from: SavedWaypoint,
+        to: SavedWaypoint,
         legs: usize,
         random: Stream,
     }

@@ -1,11 +1,10 @@
 //! What a scenario says about one medium.
 
 use netlapse_units::{Probability, Rate, Span, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::{Decibels, Length, Point, Speed, StationId};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Settings {
     pub access: Access,
     pub propagation: Propagation,
@@ -54,7 +53,7 @@ impl Settings {
 }
 
 /// How stations share the air.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     /// The distributed coordination function of IEEE 802.11.
     Dcf,
@@ -62,7 +61,7 @@ pub enum Access {
     Ideal,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Propagation {
     /// Everyone within this distance hears, all equally well.
     Range(Length),
@@ -84,7 +83,7 @@ pub enum Propagation {
 }
 
 /// The path loss of one direction, from a time on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct LossChange {
     pub at: Time,
     pub from: StationId,
@@ -92,7 +91,7 @@ pub struct LossChange {
     pub loss: Decibels,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Motion {
     Fixed(Point),
     /// Fixed at a random place between the origin and this corner.
@@ -108,14 +107,14 @@ pub enum Motion {
     Roaming(Option<Point>, Roaming),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Waypoint {
     pub at: Time,
     pub point: Point,
 }
 
 /// Go to a random place at a random speed, pause, and again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Roaming {
     /// The area lies between the origin and this corner.
     pub corner: Point,

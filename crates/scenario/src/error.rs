@@ -3,20 +3,19 @@
 use std::fmt;
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
-use serde::{Deserialize, Serialize};
 
 /// Messages quote what the user wrote, which may be of any length.
 const MESSAGE_CHARS: usize = 600;
 
 /// A scenario file, or one `--set` flag.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Source {
     pub name: String,
     pub text: String,
 }
 
 /// Where something was written. Lines, columns and widths count characters, from 1.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Place {
     /// An index into [`crate::Scenario::sources`].
     pub source: u32,

@@ -27,7 +27,7 @@ pub use traffic::*;
 /// An index into [`Scenario::nodes`].
 pub type NodeId = usize;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Scenario {
     /// The file's name without its extension.
     pub name: String,
@@ -95,20 +95,20 @@ impl Scenario {
 }
 
 /// Which addresses are handed out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IpVersion {
     V4,
     V6,
     Dual,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Group {
     pub name: String,
     pub members: Vec<NodeId>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Node {
     /// Unique whatever its letter case, and fit for a host name and a path.
     pub name: String,
@@ -133,28 +133,28 @@ impl Node {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NodeKind {
     Host(Box<Host>),
     Router,
     Switch,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Routing {
     Auto,
     Manual,
 }
 
 /// An interface's address with the length of its subnet's prefix.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Address {
     pub ip: IpAddr,
     pub prefix_len: u8,
     pub place: Place,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Route {
     /// Has no bits set beyond `prefix_len`, and is of the same family as `via`.
     pub to: IpAddr,
@@ -164,7 +164,7 @@ pub struct Route {
     pub place: Place,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Host {
     /// A whole number of MiB.
     pub memory: Size,
@@ -190,7 +190,7 @@ pub struct Host {
 }
 
 /// A block device that outlives a crash.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Disk {
     /// A whole number of MiB.
     pub size: Size,
@@ -201,7 +201,7 @@ pub struct Disk {
     pub rate: Rate,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cpu {
     Ideal,
     /// The speed is above zero, in millionths of the real CPU's.
@@ -210,7 +210,7 @@ pub enum Cpu {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct File {
     /// The absolute path in the guest.
     pub path: String,
@@ -220,14 +220,14 @@ pub struct File {
     pub mode: Option<u32>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Content {
     /// The absolute path of a file or folder on this machine, which existed at loading.
     From(PathBuf),
     Text(String),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Command {
     /// For `/bin/sh -c`.
     Shell(String),
@@ -244,7 +244,7 @@ impl Command {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
     /// Unique within its host, and fit for a file name.
     pub name: String,
@@ -267,13 +267,14 @@ pub struct Process {
     pub user: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProcessId {
     pub host: NodeId,
     /// An index into [`Host::processes`].
     pub process: usize,
 }
 
+/// Ranks send it to each other in their outcomes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Expect {
     Exit(u8),
@@ -282,7 +283,7 @@ pub enum Expect {
     Any,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Ready {
     Port(u16),
     /// A pattern that `regex::bytes::Regex` accepts.
@@ -290,7 +291,7 @@ pub enum Ready {
     Cmd(Command),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Link {
     /// Unique, and fit for a file name.
     pub name: String,
@@ -306,7 +307,7 @@ pub struct Link {
     pub pcap: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Addresses {
     Auto,
     None,

@@ -143,7 +143,9 @@ impl fmt::Display for Size {
 }
 
 /// A chance from 0% to 100%, in parts of [`Probability::SCALE`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Probability(u64);
 
 impl Probability {

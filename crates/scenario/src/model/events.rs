@@ -1,11 +1,10 @@
 //! What changes during a run.
 
 use netlapse_units::{Span, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, Place, Setting};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Event {
     pub at: Time,
     pub place: Place,
@@ -14,7 +13,7 @@ pub struct Event {
 
 /// Links are indices into [`crate::Scenario::links`]. A list is never empty, and holds only those
 /// that the action fits: `Boot` has hosts that are off, `Crash`, `Pause` and `Clock` hosts that are on.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {
     Set {
         links: Vec<usize>,

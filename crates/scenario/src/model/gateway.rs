@@ -2,11 +2,9 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use serde::{Deserialize, Serialize};
-
 use crate::{NodeId, Place};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Gateway {
     pub name: String,
     pub place: Place,
@@ -15,7 +13,7 @@ pub struct Gateway {
     pub kind: GatewayKind,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum GatewayKind {
     Tcp(Forward),
     Udp(Forward),
@@ -29,7 +27,7 @@ pub enum GatewayKind {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Forward {
     /// On the real machine. Port 0 stands for any that is free.
     pub listen: SocketAddr,
@@ -37,7 +35,7 @@ pub struct Forward {
     pub port: u16,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Server {
     Host(NodeId),
     Address(IpAddr),

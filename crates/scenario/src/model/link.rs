@@ -1,9 +1,8 @@
 //! How a link treats the frames in one direction, and the shared medium of a hub.
 
 use netlapse_units::{Probability, Rate, Size, Span};
-use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Direction {
     /// Above zero.
     pub delay: Span,
@@ -72,7 +71,7 @@ impl Direction {
 }
 
 /// A value of a [`Direction`] that an event can change.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Setting {
     Delay(Span),
     Rate(Rate),
@@ -88,7 +87,7 @@ pub enum Setting {
 }
 
 /// The room in a queue; above zero.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Queue {
     Packets(u32),
     Bytes(Size),
@@ -105,7 +104,7 @@ impl Queue {
 }
 
 /// The bad state of the Gilbert-Elliott model. Each chance is for one frame.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct BurstLoss {
     pub enter: Probability,
     pub leave: Probability,
@@ -113,7 +112,7 @@ pub struct BurstLoss {
 }
 
 /// Active queue management.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Aqm {
     Codel(Codel),
     /// Its quantum is [`Direction::full_frame`].
@@ -124,13 +123,13 @@ pub enum Aqm {
     Red(Red),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Codel {
     pub target: Span,
     pub interval: Span,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Red {
     /// Less than `max`.
     pub min: Size,
@@ -146,11 +145,11 @@ impl Red {
 
 /// A Mahimahi trace: the milliseconds at which 1,504 bytes may leave. They never fall, and the
 /// last, which is above zero, is the period.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Trace(pub Vec<u32>);
 
 /// The half-duplex Ethernet that the ports of a hub share.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SharedMedium {
     pub rate: Rate,
     /// Between any two stations; at most half a slot.

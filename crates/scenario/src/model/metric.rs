@@ -1,10 +1,8 @@
 //! Numbers to be read from what processes print.
 
-use serde::{Deserialize, Serialize};
-
 use super::ProcessId;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Metric {
     pub name: String,
     /// At least one.
@@ -18,7 +16,7 @@ pub struct Metric {
     pub members: Statistic,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Finder {
     /// Keys, positions and `*`, joined by dots.
     Json(String),
@@ -26,7 +24,7 @@ pub enum Finder {
     Regex(String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Statistic {
     First,
     Last,

@@ -1,11 +1,10 @@
 //! Radio channels.
 
 use netlapse_radio::Settings;
-use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, Place};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Radio {
     /// Unique among links and radios, and fit for a file name.
     pub name: String,

@@ -1,12 +1,11 @@
 //! Background traffic.
 
 use netlapse_units::{Rate, Span, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, Place};
 
 /// A stream of UDP packets that no kernel sends or takes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Traffic {
     pub name: String,
     pub place: Place,
@@ -25,7 +24,7 @@ impl Traffic {
     pub const SIZES: std::ops::RangeInclusive<u32> = 78..=65_549;
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Pattern {
     Constant(Load),
     Poisson(Load),
@@ -41,7 +40,7 @@ pub enum Pattern {
 }
 
 /// Both count the Ethernet header, as a link's rate does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Load {
     pub rate: Rate,
     pub size: u32,
