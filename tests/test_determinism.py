@@ -131,6 +131,18 @@ def test_the_digest_covers_output_times_and_frames(lab):
     assert len({lab.run(pair(variant)).digest for variant in variants}) == len(variants)
 
 
+def test_the_digest_covers_what_is_left_in_out(lab):
+    # Every script takes the same virtual time, and prints nothing.
+    def digest(text="x", name="f", target="f", mode="644"):
+        script = f"cd /out; mkdir d; echo {text} > d/{name}; chmod {mode} d/*; ln -s {target} d/l"
+        return lab.run({"hosts": {"a": host(["sh", "-ec", script])}}).digest
+
+    plain = digest()
+    assert digest() == plain
+    others = {digest(text="y"), digest(name="g"), digest(target="g"), digest(mode="744")}
+    assert len(others | {plain}) == 5
+
+
 def test_the_real_date_is_declared_unrepeatable(lab):
     summary = lab.run({"date": "now", "hosts": {"a": host("true")}}).summary
     assert not summary["repeatable"]

@@ -15,7 +15,8 @@ pub struct Outcome {
     pub ending: Ending,
     /// Everything before this time has been run.
     pub virtual_time: Time,
-    /// A hash of every frame, output byte and exit, each with its time, in hexadecimal.
+    /// A hash of every frame, output byte and exit, each with its time, and of what is left in
+    /// `/out`, in hexadecimal.
     pub digest: String,
     /// Why the same seed may not give this digest again; empty if it will.
     pub unrepeatable_because: Vec<String>,

@@ -172,7 +172,8 @@ impl<'a> Run<'a> {
         }
         let sim = &mut self.sim;
         let written = sim.report(true).and(sim.sink.close());
-        let ending = match ran.and(written.map_err(Ending::from)) {
+        let ran = ran.and(written.map_err(Ending::from));
+        let ending = match ran.and_then(|()| sim.digest_out()) {
             Ok(()) if sim.state.supervisor.finished(sim.now) => Ending::Finished,
             Ok(()) => Ending::Until,
             Err(ending) => ending,

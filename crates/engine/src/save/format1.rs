@@ -50,6 +50,7 @@ impl From<State> for SavedRun {
                 sampled: [("frames", ledger.samples), ("atm", ledger.cell_samples)]
                     .map(|(budget, it)| (budget.to_owned(), it))
                     .into(),
+                digests_out: false,
                 network: old.network.into(),
             },
             output: old.output,

@@ -47,6 +47,7 @@ pub struct SavedSim {
     pub events_done: usize,
     /// By the budget of the network's tables.
     pub sampled: BTreeMap<String, SavedProgress>,
+    pub digests_out: bool,
     pub network: netlapse_net::Saved,
 }
 
@@ -64,6 +65,7 @@ impl SavedSim {
             hosts,
             events_done,
             sampled,
+            digests_out,
         } = snapshot.state;
         let progress =
             |(budget, Progress { written, stopped })| (budget, SavedProgress { written, stopped });
@@ -73,6 +75,7 @@ impl SavedSim {
             inboxes: snapshot.inboxes.into_iter().map(ByteBuf::from).collect(),
             events_done,
             sampled: sampled.into_iter().map(progress).collect(),
+            digests_out,
             network: snapshot.network,
         }
     }
@@ -88,6 +91,7 @@ impl SavedSim {
             hosts: self.hosts.into_iter().map(Into::into).collect(),
             events_done: self.events_done,
             sampled: self.sampled.into_iter().map(progress).collect(),
+            digests_out: self.digests_out,
         };
         fits.then(|| Snapshot {
             now,

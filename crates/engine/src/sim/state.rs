@@ -20,6 +20,8 @@ pub struct State {
     /// How many of the scenario's events have happened.
     pub events_done: usize,
     pub sampled: Sampled,
+    /// Whether the digest covers `/out`. A run keeps the definition that it began with.
+    pub digests_out: bool,
 }
 
 impl State {
@@ -33,6 +35,7 @@ impl State {
             hosts: (0..scenario.host_count()).map(host).collect(),
             events_done: 0,
             sampled: Sampled::default(),
+            digests_out: true,
         }
     }
 }

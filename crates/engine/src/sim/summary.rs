@@ -5,8 +5,12 @@ use netlapse_outcome::{Effort, Ending, GatewayOutcome, HostOutcome, Outcome};
 use netlapse_scenario::NodeId;
 use netlapse_units::Span;
 
+use super::fault::Fault;
 use super::parts::Sim;
 use crate::kinds::any_measured;
+
+/// Keeps `/out` apart from the other sources of a host's digest.
+const OUT: u64 = u64::MAX - 1;
 
 impl Sim<'_> {
     pub fn outcome(
@@ -37,6 +41,24 @@ impl Sim<'_> {
             effort,
             ending,
         }
+    }
+
+    /// Adds what each host has left in `/out` to its digest. The first share has all of that, once
+    /// the guests are gone.
+    pub fn digest_out(&mut self) -> Result<(), Ending> {
+        if !self.state.digests_out || !self.share.is_first() {
+            return Ok(());
+        }
+        for (id, node, _) in self.scenario.hosts() {
+            let hash = self.folders.digest(&node.name).map_err(|error| {
+                let fault = Fault::new(format!("cannot read its files in /out: {error}"));
+                self.fleet.blame(id, fault)
+            })?;
+            if let Some(hash) = hash {
+                self.state.hosts[id].digest(self.now, OUT, &hash.to_le_bytes());
+            }
+        }
+        Ok(())
     }
 
     /// Parts go in name order, so the order in which the scenario lists them does not matter.

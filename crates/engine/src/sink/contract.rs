@@ -66,6 +66,9 @@ pub trait HostFolders: Send + Sync {
     /// What that holds, with nothing that this machine chose, such as an order or a time.
     fn list(&self, host: &str) -> io::Result<Vec<(OsString, netlapse_agent::Entry)>>;
 
+    /// A hash of that, with the contents of files; `None` if it holds nothing.
+    fn digest(&self, host: &str) -> io::Result<Option<u128>>;
+
     /// Clears it of files that a guest which is gone had deleted, but still had open.
     fn tidy(&self, host: &str);
 

@@ -64,6 +64,10 @@ impl HostFolders for Home {
         Ok(entries.map(|it| (it.path.into(), entry(it.kind))).collect())
     }
 
+    fn digest(&self, host: &str) -> io::Result<Option<u128>> {
+        tree::digest(&self.out(host))
+    }
+
     /// What cannot be removed is only clutter, and no reason to fail a run.
     fn tidy(&self, host: &str) {
         for entry in fs::read_dir(self.out(host)).into_iter().flatten().flatten() {
