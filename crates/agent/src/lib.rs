@@ -6,6 +6,7 @@
 //! [`Order`] or a [`Report`] into channel messages, and a [`Decoder`] turns them back.
 
 mod commands;
+mod containers;
 pub mod deep;
 mod events;
 pub mod relay;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use commands::{Activity, ActivityKind, Exec, Handling, Window};
+pub use containers::{Backing, Health, Manner, Mount, Restart, Storage, Volume};
 pub use events::{Aqm, Change, Codel, Disk, Entry, Past, Red};
 pub use wire::{Decoder, MAX_MESSAGE, WireError, encode};
 
@@ -25,7 +27,10 @@ pub const VERSION: u8 = 5;
 
 /// A bit for each addition to this version. Checkpoints record them with their agent, and
 /// `docs/checkpoint-format.md` says how to add one.
-pub const CAPABILITIES: u64 = 0;
+pub const CAPABILITIES: u64 = CAN_CONTAIN;
+
+/// [`Order::Provide`], [`Order::Run`] and [`Order::Stop`].
+pub const CAN_CONTAIN: u64 = 1 << 0;
 
 /// The TCP port on which every host serves `netlapse-rsh`.
 pub const RSH_PORT: u16 = 1009;
@@ -74,6 +79,12 @@ pub enum Order {
     Handle(ProcessId, Handling),
     /// Carries a forwarded port's traffic.
     Relay(relay::Flow, relay::Piece),
+    /// Comes just before [`Order::Configure`], and adds to it.
+    Provide(Storage),
+    /// Like [`Order::Start`]. Each later start is answered by [`Report::Started`] too.
+    Run(Box<Process>, Manner),
+    /// Signals a process of [`Order::Run`], which then does not start again.
+    Stop { id: ProcessId, signal: u8 },
 }
 
 impl Order {
@@ -88,6 +99,7 @@ impl Order {
             | Self::Change(_)
             | Self::Handle(..)
             | Self::Relay(..) => 0,
+            Self::Provide(_) | Self::Run(..) | Self::Stop { .. } => CAN_CONTAIN,
         }
     }
 }
@@ -126,6 +138,12 @@ pub enum Report {
     },
     Activity(Activity),
     Relay(relay::Flow, relay::Piece),
+    /// In place of `Ended`, for a process that is to start again.
+    Resting {
+        id: ProcessId,
+        status: Status,
+        out_of_memory: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -35,6 +35,13 @@ impl<'a> Work<'a> {
         }
     }
 
+    pub fn process(self) -> Option<&'a scenario::Process> {
+        match self {
+            Self::Setup(..) => None,
+            Self::Process(process) => Some(process),
+        }
+    }
+
     /// Names its output files. A process's name cannot hold a dot.
     pub fn name(self) -> String {
         match self {

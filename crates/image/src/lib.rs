@@ -23,8 +23,8 @@ use std::sync::OnceLock;
 
 use netlapse_units::Size;
 
-pub use manifest::Config;
 use manifest::Manifest;
+pub use manifest::{Config, Healthcheck};
 pub use reference::{Reference, SCHEME};
 use store::Store;
 pub use store::is_bare_root;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use netlapse_units::Span;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
@@ -47,6 +48,40 @@ pub struct Healthcheck {
     /// `CMD` and a program's words, `CMD-SHELL` and a script, or `NONE`.
     #[serde(deserialize_with = "or_default")]
     pub test: Vec<String>,
+    /// These are nanoseconds, and zero if they are not set.
+    pub interval: u64,
+    pub timeout: u64,
+    pub start_period: u64,
+    pub start_interval: u64,
+}
+
+impl Healthcheck {
+    /// `None` if it is turned off, or is none that Docker would take.
+    pub fn command(&self) -> Option<Vec<String>> {
+        match self.test.split_first().filter(|it| !it.1.is_empty())? {
+            (kind, words) if kind == "CMD" => Some(words.to_vec()),
+            (kind, words) if kind == "CMD-SHELL" => {
+                Some([&["/bin/sh".into(), "-c".into()], words].concat())
+            }
+            _ => None,
+        }
+    }
+
+    /// The pause before each try until one passes, if the check names any.
+    pub fn every(&self) -> Option<Span> {
+        match (self.start_period, self.start_interval, self.interval) {
+            (0, _, 0) => None,
+            (0, _, nanos) | (_, nanos @ 1.., _) => Some(Span::from_nanos(nanos)),
+            _ => Some(Span::from_secs(5)),
+        }
+    }
+
+    pub fn time_limit(&self) -> Span {
+        match self.timeout {
+            0 => Span::from_secs(30),
+            nanos => Span::from_nanos(nanos),
+        }
+    }
 }
 
 pub struct Manifest {

@@ -82,6 +82,8 @@ pub struct ProcessOutcome {
     pub ended: Option<Time>,
     pub exit: Option<u8>,
     pub signal: Option<u8>,
+    /// How often it started again by its `restart`, in its host's last boot.
+    pub restarts: u32,
     /// How it missed its expectation, as words that follow its name; `None` if it met it.
     pub problem: Option<String>,
 }

@@ -98,6 +98,7 @@ pub struct ProcessSummary {
     pub ended_seconds: Option<f64>,
     pub exit: Option<u8>,
     pub signal: Option<String>,
+    pub restarts: u32,
     pub ok: bool,
     pub problem: Option<String>,
 }
@@ -230,6 +231,7 @@ impl From<ProcessOutcome> for ProcessSummary {
             ready_seconds: process.ready.map(Time::as_secs_f64),
             ended_seconds: process.ended.map(Time::as_secs_f64),
             exit: process.exit,
+            restarts: process.restarts,
             signal: process.signal.map(netlapse_scenario::signal_name),
             ok: process.problem.is_none(),
             problem: process.problem,

@@ -30,7 +30,7 @@ pub use error::{Error, Place, Source};
 pub use model::*;
 pub use saved::SavedScenario;
 pub use schema::json_schema;
-pub use signal::{number as signal_number, signal_name};
+pub use signal::{number as signal_number, of_container as signal_of_container, signal_name};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 

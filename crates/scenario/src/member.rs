@@ -9,8 +9,8 @@ use crate::limits::VALUE_BYTES;
 use crate::value::{Entry, Kind, Value};
 use crate::{Error, Result};
 
-const INDEX: &str = "{{i}}";
-const HOST: &str = "{{host}}";
+const INDEX: &str = "i}}";
+const HOST: &str = "host}}";
 
 /// The node or link that a description is being read for.
 pub struct Member<'a> {
@@ -72,9 +72,17 @@ impl Member<'_> {
         if !has_template(text) {
             return text.clone();
         }
-        text.replace(INDEX, &self.index.to_string())
-            .replace(HOST, self.name)
-            .into()
+        let (mut filled, mut done) = (String::new(), 0);
+        for (start, marks, word) in templates(text) {
+            filled += &text[done..start];
+            done = start + 2 + marks + word.len();
+            match (marks, word) {
+                (0, INDEX) => filled += &self.index.to_string(),
+                (0, _) => filled += self.name,
+                _ => filled.extend(["{{", &text[start + 3..done]]),
+            }
+        }
+        (filled + &text[done..]).into()
     }
 
     fn pick<'a>(&self, value: &Value, choices: &'a [Value]) -> Result<&'a Value> {
@@ -96,8 +104,29 @@ impl Member<'_> {
     }
 }
 
+/// Where each `{{i}}` and `{{host}}` starts, how many `!` follow its braces, and its end. Filling
+/// takes away one `!`, in place of putting in a value.
+fn templates(text: &str) -> impl Iterator<Item = (usize, usize, &'static str)> {
+    text.match_indices('{').filter_map(|(start, _)| {
+        let inside = text[start..].strip_prefix("{{")?;
+        let rest = inside.trim_start_matches('!');
+        let word = [INDEX, HOST].into_iter().find(|it| rest.starts_with(it))?;
+        Some((start, inside.len() - rest.len(), word))
+    })
+}
+
 pub fn has_template(text: &str) -> bool {
-    text.contains("{{") && (text.contains(INDEX) || text.contains(HOST))
+    templates(text).next().is_some()
+}
+
+/// What to write in a host so that it gets this text.
+pub fn literal(text: &str) -> String {
+    let (mut written, mut done) = (String::new(), 0);
+    for (start, ..) in templates(text) {
+        written.extend([&text[done..start], "{{!"]);
+        done = start + 2;
+    }
+    written + &text[done..]
 }
 
 /// No member's copy weighs less, so a group that is far too large can be refused unexpanded.

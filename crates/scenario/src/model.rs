@@ -4,6 +4,7 @@ mod events;
 mod gateway;
 mod link;
 mod metric;
+mod mounts;
 mod radio;
 mod traffic;
 
@@ -21,6 +22,7 @@ pub use events::*;
 pub use gateway::*;
 pub use link::*;
 pub use metric::*;
+pub use mounts::*;
 pub use radio::*;
 pub use traffic::*;
 
@@ -67,6 +69,11 @@ pub struct Scenario {
     pub metrics: Vec<Metric>,
     /// In the order written.
     pub gateways: Vec<Gateway>,
+    /// In the order written.
+    pub volumes: Vec<Volume>,
+    /// Holds the volumes, if any is mounted. It is the last host, and its links are the last links.
+    /// No event may touch it or them.
+    pub volume_host: Option<NodeId>,
     /// The text that every [`Place`] points into.
     pub sources: Vec<Source>,
 }
@@ -86,6 +93,21 @@ impl Scenario {
     pub fn replaced_hosts(&self) -> impl Iterator<Item = NodeId> {
         let replacing = self.gateways.iter().filter(|it| it.replaces_host());
         replacing.map(|it| it.host)
+    }
+
+    /// The folders of this machine that hosts mount, or that volumes start from.
+    pub fn mounted_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        let mounts = self.hosts().flat_map(|(.., host)| &host.mounts);
+        let mounted = mounts.filter_map(|it| match &it.backing {
+            Backing::Folder(path) => Some(path),
+            _ => None,
+        });
+        mounted.chain(self.volumes.iter().filter_map(|it| it.from.as_ref()))
+    }
+
+    /// Whether the link only carries volumes.
+    pub fn is_hidden(&self, link: &Link) -> bool {
+        self.volume_host == Some(link.ends[1])
     }
 
     /// An error found after loading, shown like the loader's own.
@@ -187,6 +209,18 @@ pub struct Host {
     pub disk: Option<Disk>,
     /// The root, in place of this machine's. Its settings are already in `env` and `processes`.
     pub image: Option<Image>,
+    /// What it calls itself, if not by its node's name. It resolves too.
+    pub hostname: Option<String>,
+    /// More names that resolve to it.
+    pub aliases: Vec<String>,
+    /// One that lies in another comes after it.
+    pub mounts: Vec<Mount>,
+}
+
+impl Host {
+    pub fn mounts_volumes(&self) -> bool {
+        (self.mounts.iter()).any(|it| matches!(it.backing, Backing::Volume(_)))
+    }
 }
 
 /// A block device that outlives a crash.
@@ -257,6 +291,8 @@ pub struct Process {
     pub ready: Option<Ready>,
     /// Sorted, without repeats or cycles.
     pub after: Vec<ProcessId>,
+    /// From when those have come through to its start.
+    pub delay: Span,
     /// Later than `at`.
     pub stop_at: Option<Time>,
     /// Goes on top of the host's.
@@ -265,6 +301,28 @@ pub struct Process {
     pub cwd: Option<String>,
     /// `user` or `user:group`, each a name or a number; `None` is root.
     pub user: Option<String>,
+    /// It leads namespaces of its own for processes and mounts.
+    pub is_pid1: bool,
+    /// `cwd` is made if it is missing.
+    pub makes_cwd: bool,
+    pub restart: Option<Restart>,
+    /// For `stop_at`. `None` is SIGTERM.
+    pub stop_signal: Option<u8>,
+    /// Only with [`Ready::Cmd`], which then merely fails if it cannot start.
+    pub health: Option<Health>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Restart {
+    Always,
+    OnFailure,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Health {
+    /// The pause before each try, in place of one that grows.
+    pub every: Option<Span>,
+    pub timeout: Option<Span>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -289,6 +347,8 @@ pub enum Ready {
     /// A pattern that `regex::bytes::Regex` accepts.
     Output(String),
     Cmd(Command),
+    /// It has ended as expected.
+    Ended,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

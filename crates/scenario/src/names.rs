@@ -5,6 +5,9 @@ use std::collections::HashMap;
 use crate::{Error, Place, Result};
 
 const HOST_NAME_BYTES: usize = 63;
+/// Linux's limit on what a machine calls itself.
+pub const HOSTNAME_BYTES: usize = 64;
+const ALIAS_BYTES: usize = 253;
 const FILE_NAME_BYTES: usize = 200;
 
 /// The candidate that is spelt most like `word`; on a tie, the first in the alphabet.
@@ -55,6 +58,25 @@ pub fn check_host_name(name: &str, place: Place) -> Result<()> {
     Err(Error::at(
         place,
         format!("`{name}` is unfit for a host name: {why}"),
+    ))
+}
+
+/// For names that only have to resolve.
+pub fn check_alias(name: &str, place: Place) -> Result<()> {
+    let why = if !(name.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+        "use only ASCII letters, digits, `-`, `_` and `.`"
+    } else if name.len() > ALIAS_BYTES {
+        "it is longer than 253 characters"
+    } else if name.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        "programs would take it for an address"
+    } else if name.eq_ignore_ascii_case("localhost") {
+        "every host calls itself that"
+    } else {
+        return Ok(());
+    };
+    Err(Error::at(
+        place,
+        format!("`{name}` is unfit for a name: {why}"),
     ))
 }
 

@@ -21,3 +21,20 @@ pub fn number(name: &str) -> Option<u8> {
     let number = named.map(|(_, number)| number).or(name.parse().ok());
     number.filter(|number| (1..=LAST).contains(number))
 }
+
+/// Docker also counts from the first and the last real-time signal, as for systemd's `SIGRTMIN+3`.
+pub fn of_container(name: &str) -> Option<u8> {
+    const FIRST_REAL_TIME: u8 = 34;
+    let upper = name.to_ascii_uppercase();
+    let (base, offset) = match upper.trim_start_matches("SIG").split_at_checked(5) {
+        Some(("RTMIN", offset)) => (FIRST_REAL_TIME, offset),
+        Some(("RTMAX", offset)) => (LAST, offset),
+        _ => return number(name),
+    };
+    let offset = if offset.is_empty() {
+        0
+    } else {
+        offset.parse().ok()?
+    };
+    (base.checked_add_signed(offset)).filter(|it| (FIRST_REAL_TIME..=LAST).contains(it))
+}

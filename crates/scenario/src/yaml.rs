@@ -13,7 +13,12 @@ const NO_ZEROS: &str = "a scenario cannot hold a zero byte";
 
 /// Parses `text`, which starts at `origin` in its source.
 pub fn parse(text: &str, origin: Place) -> Result<Value> {
+    parse_tagged(text, origin, &[])
+}
+
+pub fn parse_tagged(text: &str, origin: Place, tags: &[&str]) -> Result<Value> {
     let mut builder = Builder {
+        tags,
         parser: Parser::new_from_str(text),
         text,
         origin,
@@ -53,6 +58,8 @@ struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     text: &'a str,
     origin: Place,
+    /// Those that are allowed, besides YAML's own.
+    tags: &'a [&'a str],
     anchors: HashMap<usize, Built>,
     budget: Budget,
 }
@@ -103,9 +110,17 @@ impl<'a> Builder<'a> {
     }
 
     /// Builds the value that `event` starts, inside `depth` lists and maps.
-    fn value(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Built> {
+    fn value(&mut self, mut event: Event<'a>, span: Span, depth: usize) -> Result<Built> {
+        let mark = match &mut event {
+            Event::Scalar(.., tag) | Event::SequenceStart(_, tag) | Event::MappingStart(_, tag) => {
+                let written = tag.as_ref().map(|it| format!("{}{}", it.handle, it.suffix));
+                let mark = written.filter(|it| self.tags.contains(&it.as_str()));
+                mark.inspect(|_| *tag = None)
+            }
+            _ => None,
+        };
         let place = self.place(span.start, span.end);
-        let (built, anchor) = match event {
+        let (mut built, anchor) = match event {
             Event::Alias(anchor) => return self.alias(anchor, place, depth),
             Event::Scalar(text, style, anchor, tag) => {
                 let quoted = check_tag(tag.as_deref(), place)? || style != ScalarStyle::Plain;
@@ -123,6 +138,10 @@ impl<'a> Builder<'a> {
             }
             _ => return Err(Error::at(place, "bad YAML: expected a value")),
         };
+        if let Some(mark) = mark {
+            let (key, value) = (mark.into(), built.value);
+            built.value = Value::of_entries(place, vec![Entry { key, place, value }]);
+        }
         if anchor != 0 {
             self.anchors.insert(anchor, built.clone());
         }

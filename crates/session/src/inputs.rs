@@ -23,6 +23,7 @@ impl Inputs {
 
     pub fn add_scenario(&mut self, scenario: &Scenario) {
         self.seen.insert(scenario.folder.clone());
+        self.seen.extend(scenario.mounted_folders().cloned());
         let mut for_guests = BTreeSet::new();
         for (_, _, host) in scenario.hosts() {
             for file in &host.files {

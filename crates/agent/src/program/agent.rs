@@ -5,19 +5,21 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use netlapse_agent::relay::Relay;
-use netlapse_agent::{Common, Host, Order, Report, Root};
+use netlapse_agent::{Change, Common, Host, Manner, Order, Report, Root, Storage};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Resource, Rlimit};
 
 use crate::changes::Changes;
+use crate::charges::Charges;
 use crate::commands::Commands;
 use crate::environment::Environment;
 use crate::failure::{Context, Failure, Result};
 use crate::kernel::Control;
 use crate::processes::Processes;
 use crate::spawn::Children;
-use crate::{etc, files, network, root, rsh, storage, sysctl};
+use crate::volumes::{self, server::Server};
+use crate::{etc, files, mounts, network, root, rsh, storage, sysctl};
 
 const OPEN_FILES: Rlimit = Rlimit {
     current: Some(1024),
@@ -50,27 +52,38 @@ fn run(control: &mut Control) -> Result<Infallible> {
     let folder = prepare(common)?;
     control.send(&Report::Prepared)?;
 
-    let Order::Configure(host) = control.next_order()? else {
+    let (storage, order) = match control.next_order()? {
+        Order::Provide(storage) => (storage, control.next_order()?),
+        order => (Storage::Mounts(Vec::new()), order),
+    };
+    let Order::Configure(host) = order else {
         return Err(out_of_turn());
     };
-    let (environment, mut changes) = configure(control, *host, &folder)?;
+    let (environment, changes, volumes) = configure(control, *host, &storage, &folder)?;
     let rsh = rsh::server::listen().or_broken("listen for netlapse-rsh")?;
     control.send(&Report::Configured)?;
 
-    let mut processes = Processes::new(environment);
-    let mut commands = Commands::default();
-    let mut relay = Relay::default();
+    let mut duties = Duties {
+        processes: Processes::new(environment),
+        charges: Charges::default(),
+        commands: Commands::default(),
+        changes,
+        relay: Relay::default(),
+        volumes,
+    };
     loop {
-        serve(
-            control,
-            &children,
-            &rsh,
-            &mut processes,
-            &mut commands,
-            &mut changes,
-            &mut relay,
-        )?;
+        serve(control, &children, &rsh, &mut duties)?;
     }
+}
+
+/// What a host that is set up looks after.
+struct Duties {
+    processes: Processes,
+    charges: Charges,
+    commands: Commands,
+    changes: Changes,
+    relay: Relay,
+    volumes: Option<Server>,
 }
 
 fn out_of_turn() -> Failure {
@@ -101,7 +114,12 @@ fn prepare(common: Common) -> Result<PathBuf> {
     Ok(common.folder)
 }
 
-fn configure(control: &Control, host: Host, folder: &Path) -> Result<(Environment, Changes)> {
+fn configure(
+    control: &Control,
+    host: Host,
+    storage: &Storage,
+    folder: &Path,
+) -> Result<(Environment, Changes, Option<Server>)> {
     let mut identity = host.identity;
     identity.seed = host.past.as_ref().map_or(identity.seed, |past| past.seed);
     control.identify(&identity)?;
@@ -114,10 +132,18 @@ fn configure(control: &Control, host: Host, folder: &Path) -> Result<(Environmen
     }
     rustix::system::sethostname(host.name.as_bytes()).or_refused("set the host name")?;
     etc::write_identity(&host)?;
+    let (own, served) = match storage {
+        Storage::Mounts(own) => (&own[..], None),
+        Storage::Volumes(served) => (&[][..], Some(served)),
+    };
+    let attachments = mounts::make(own, host.disk.as_ref())?;
     files::install(&host.files)?;
+    mounts::seal(own)?;
     let indices = network::configure(control, &host)?;
+    volumes::client::start(attachments, &indices)?;
+    let server = served.map(|it| Server::start(it, &indices)).transpose()?;
     let changes = Changes::new(host.interfaces, indices);
-    Ok((Environment::new(folder, host.env), changes))
+    Ok((Environment::new(folder, host.env), changes, server))
 }
 
 /// Sleeps until something happens, and deals with it.
@@ -125,12 +151,21 @@ fn serve(
     control: &mut Control,
     children: &Children,
     rsh: &TcpListener,
-    processes: &mut Processes,
-    commands: &mut Commands,
-    changes: &mut Changes,
-    relay: &mut Relay,
+    duties: &mut Duties,
 ) -> Result<()> {
-    let timeouts = [processes.until_next_probe(), commands.until_next_look()];
+    let Duties {
+        processes,
+        charges,
+        commands,
+        changes,
+        relay,
+        volumes,
+    } = duties;
+    let timeouts = [
+        processes.until_next_probe(),
+        charges.until_next(),
+        commands.until_next_look(),
+    ];
     let timeout = timeouts.into_iter().flatten().min();
     let timeout = timeout.and_then(|wait| Timespec::try_from(wait).ok());
     let mut sources = vec![
@@ -139,6 +174,7 @@ fn serve(
         PollFd::new(rsh, PollFlags::IN),
     ];
     sources.extend(commands.sources().chain(relay.sources()));
+    sources.extend(volumes.iter().flat_map(Server::sources));
     retry_on_intr(|| poll(&mut sources, timeout.as_ref())).or_broken("wait")?;
     let [ended, ordered, called] = [0, 1, 2].map(|it| !sources[it].revents().is_empty());
 
@@ -148,20 +184,38 @@ fn serve(
                 if let Report::Ended { id, .. } = report {
                     commands.end(id, control)?;
                 }
-                control.send(&report)?;
+                control.send(&charges.review(report))?;
             }
         }
     }
     let mut pieces = Vec::new();
     if ordered && let Some(order) = control.receive()? {
         match order {
-            Order::Start(process) => control.send(&processes.start(*process, control))?,
+            Order::Start(process) => {
+                control.send(&processes.start(*process, &Manner::default(), control))?
+            }
+            Order::Run(process, manner) => {
+                control.send(&charges.start(*process, manner, processes, control))?
+            }
+            Order::Stop { id, signal } => {
+                let end = charges.stop(id, signal, processes);
+                end.map_or(Ok(()), |report| control.send(&report))?;
+            }
             Order::Signal { id, signal } => processes.signal(id, signal),
             Order::Reseed(seed) => control.reseed(seed)?,
-            Order::Change(change) => changes.apply(control, change)?,
+            Order::Change(change) => {
+                if let (Some(server), Change::Interface(port, interface)) = (&mut *volumes, &change)
+                    && !interface.carrier
+                {
+                    server.forget(*port);
+                }
+                changes.apply(control, change)?;
+            }
             Order::Handle(id, handling) => commands.handle(id, handling, processes, control)?,
             Order::Relay(flow, piece) => relay.take(flow, piece, &mut pieces),
-            Order::Prepare(_) | Order::Configure(_) => return Err(out_of_turn()),
+            Order::Prepare(_) | Order::Provide(_) | Order::Configure(_) => {
+                return Err(out_of_turn());
+            }
         }
     }
     relay.pump(&mut pieces);
@@ -171,8 +225,9 @@ fn serve(
     if called {
         rsh::server::accept(rsh, processes.environment());
     }
-    for report in processes.probe()? {
-        control.send(&report)?;
+    volumes.iter_mut().for_each(Server::pump);
+    for report in [processes.probe()?, charges.act(processes, control)].concat() {
+        control.send(&charges.review(report))?;
     }
     commands.relay(control)
 }

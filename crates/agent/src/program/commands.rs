@@ -12,7 +12,7 @@ use rustix::process::Pid;
 use crate::failure::{Context, Result};
 use crate::kernel::Control;
 use crate::processes::Processes;
-use crate::spawn::Handles;
+use crate::spawn::{Handles, Space};
 use crate::terminal::{END_OF_FILE, Terminal};
 
 /// Leaves room for a report's framing.
@@ -124,6 +124,7 @@ impl Relay {
         let environment = host.with(exec.env, exec.cwd, exec.user.as_deref())?;
         let run = |stdio| {
             let handles = Handles {
+                space: Space::Host,
                 stdio,
                 stoppable: Some(control),
                 is_terminal: exec.terminal.is_some(),

@@ -1,16 +1,19 @@
-//! PID 1 of every guest and, under other names, both ends of `netlapse-rsh`.
+//! PID 1 of every guest and, under other names, `netlapse-each` and both ends of `netlapse-rsh`.
 //!
 //! Thousands of hosts each run a copy, so it does as much as it can before the template guest is
 //! cloned, and sleeps without a timer unless a readiness probe is due.
 
 mod agent;
 mod changes;
+mod charges;
 mod commands;
+mod each;
 mod environment;
 mod etc;
 mod failure;
 mod files;
 mod kernel;
+mod mounts;
 mod netlink;
 mod network;
 mod oom;
@@ -24,6 +27,7 @@ mod storage;
 mod sysctl;
 mod terminal;
 mod users;
+mod volumes;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
         rsh::client::main(args.collect())
     } else if name == rsh::SERVER_NAME {
         rsh::server::main()
+    } else if name == each::NAME {
+        Ok(each::main(&Vec::from_iter(args)))
     } else {
         agent::main().map(|never| match never {})
     };

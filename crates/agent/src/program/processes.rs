@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use netlapse_agent::{Probe, Process, ProcessId, Report, Status};
+use netlapse_agent::{Health, Manner, Probe, Process, ProcessId, Report, Status};
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
@@ -14,7 +14,7 @@ use crate::kernel::{Control, OUTPUT_MAJOR};
 use crate::oom::OomLog;
 use crate::ports;
 use crate::root::OUTPUT_DEVICES;
-use crate::spawn::Handles;
+use crate::spawn::{Handles, Space};
 
 pub struct Processes {
     environment: Environment,
@@ -34,6 +34,10 @@ struct Watch {
     environment: Environment,
     since: Instant,
     state: State,
+    health: Option<Health>,
+    /// When the command that is asking has run out of time.
+    deadline: Option<Instant>,
+    space: Space,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,9 +59,9 @@ impl Processes {
         &self.environment
     }
 
-    pub fn start(&mut self, process: Process, control: &Control) -> Report {
+    pub fn start(&mut self, process: Process, manner: &Manner, control: &Control) -> Report {
         let id = process.id;
-        report_start(id, self.try_start(process, control))
+        report_start(id, self.try_start(process, manner, control))
     }
 
     /// Takes charge of a process that another part of the agent has tried to start.
@@ -69,7 +73,11 @@ impl Processes {
         report_start(id, started)
     }
 
-    fn try_start(&mut self, process: Process, control: &Control) -> Result<Pid> {
+    fn try_start(&mut self, process: Process, manner: &Manner, control: &Control) -> Result<Pid> {
+        if let Some(cwd) = process.cwd.as_ref().filter(|_| manner.makes_cwd) {
+            // Entering it will tell what is wrong.
+            let _ = std::fs::create_dir_all(cwd);
+        }
         let (id, user) = (process.id, process.user.as_deref());
         let environment = self.environment.with(process.env, process.cwd, user)?;
         let stdin = open_null()?;
@@ -78,8 +86,19 @@ impl Processes {
         let stdio = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
         let mut handles = Handles::from(stdio);
         handles.stoppable = process.stoppable.then_some(control);
+        handles.space = if manner.is_pid1 {
+            Space::New
+        } else {
+            Space::Host
+        };
         let pid = environment.run(&process.command, handles)?;
-        let watch = process.probe.map(|probe| Watch::new(probe, environment));
+        let space = if manner.is_pid1 {
+            Space::Of(pid)
+        } else {
+            Space::Host
+        };
+        let watch =
+            (process.probe).map(|probe| Watch::new(probe, environment, manner.health, space));
         self.running.push(Running { id, pid, watch });
         Ok(pid)
     }
@@ -89,6 +108,14 @@ impl Processes {
         if let Some(process) = process {
             // SAFETY: this passes only numbers.
             unsafe { libc::killpg(process.pid.as_raw_nonzero().get(), signal.into()) };
+        }
+    }
+
+    /// Spares the rest of its group.
+    pub fn signal_leader(&self, id: ProcessId, signal: u8) {
+        if let Some(process) = self.running.iter().find(|process| process.id == id) {
+            // SAFETY: this passes only numbers.
+            unsafe { libc::kill(process.pid.as_raw_nonzero().get(), signal.into()) };
         }
     }
 
@@ -135,7 +162,7 @@ impl Running {
     fn due(&self) -> Option<Instant> {
         match self.state()? {
             State::Due(time) => Some(time),
-            State::Asking(_) => None,
+            State::Asking(_) => self.watch.as_ref()?.deadline,
         }
     }
 
@@ -143,14 +170,25 @@ impl Running {
         let Some(watch) = &mut self.watch else {
             return Ok(None);
         };
-        match &watch.probe {
-            &Probe::Port(port) => Ok(self.answer(ports::is_served(port))),
-            Probe::Command(command) => {
+        match (&watch.probe, watch.state) {
+            (_, State::Asking(late)) => {
+                let _ = rustix::process::kill_process_group(late, Signal::KILL);
+                watch.deadline = None;
+                Ok(None)
+            }
+            (&Probe::Port(port), _) => Ok(self.answer(ports::is_served(port))),
+            (Probe::Command(command), _) => {
                 let null = open_null()?;
-                let pid = watch.environment.run(command, [null.as_fd(); 3].into());
-                let pid = pid.map_err(|failure| {
-                    Failure::refused(format_args!("a `ready` command {}", failure.cause))
-                })?;
+                let mut handles = Handles::from([null.as_fd(); 3]);
+                handles.space = watch.space;
+                let pid = match watch.environment.run(command, handles) {
+                    Err(_) if watch.health.is_some() => return Ok(self.answer(false)),
+                    pid => pid.map_err(|failure| {
+                        Failure::refused(format_args!("a `ready` command {}", failure.cause))
+                    })?,
+                };
+                let timeout = watch.health.and_then(|it| it.timeout);
+                watch.deadline = timeout.map(|it| Instant::now() + Duration::from_nanos(it));
                 watch.state = State::Asking(pid);
                 Ok(None)
             }
@@ -162,22 +200,33 @@ impl Running {
             self.watch = None;
             return Some(Report::Ready { id: self.id });
         }
-        let watch = self.watch.as_mut()?;
-        let now = Instant::now();
-        watch.state = State::Due(now + pause(&watch.probe, now - watch.since));
+        self.watch.as_mut()?.rest(Instant::now());
         None
     }
 }
 
 impl Watch {
-    fn new(probe: Probe, environment: Environment) -> Self {
+    fn new(probe: Probe, environment: Environment, health: Option<Health>, space: Space) -> Self {
         let since = Instant::now();
-        Self {
-            state: State::Due(since + pause(&probe, Duration::ZERO)),
+        let mut watch = Self {
+            state: State::Due(since),
             probe,
             environment,
             since,
-        }
+            health,
+            deadline: None,
+            space,
+        };
+        watch.rest(since);
+        watch
+    }
+
+    fn rest(&mut self, now: Instant) {
+        let every = self
+            .health
+            .and_then(|it| it.every)
+            .map(Duration::from_nanos);
+        self.state = State::Due(now + every.unwrap_or(pause(&self.probe, now - self.since)));
     }
 }
 
@@ -237,7 +286,7 @@ mod tests {
     fn being_probed() -> Processes {
         let environment = Environment::new(Path::new("/"), Vec::new());
         let probe = Probe::Command(Command::Shell("true".to_owned()));
-        let mut watch = Watch::new(probe, environment.clone());
+        let mut watch = Watch::new(probe, environment.clone(), None, Space::Host);
         watch.state = State::Asking(pid(2));
         let mut processes = Processes::new(environment);
         processes.running.push(Running {

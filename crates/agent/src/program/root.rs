@@ -6,6 +6,7 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use netlapse_agent::Root;
 use rustix::io::Errno;
@@ -13,7 +14,7 @@ use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, mount_move, unm
 
 use crate::failure::{Context, Failure, Result};
 use crate::files::create_afresh;
-use crate::{OWN_PATH, rsh};
+use crate::{OWN_PATH, each, rsh};
 
 /// Holds a device node for each output stream in use.
 pub const OUTPUT_DEVICES: &str = "/dev/output";
@@ -53,10 +54,17 @@ const LINKS: [(&str, &str); 5] = [
     (rsh::CLIENT_PATH, OWN_PATH),
 ];
 
+static IS_IMAGE: AtomicBool = AtomicBool::new(false);
+
+pub fn is_image() -> bool {
+    IS_IMAGE.load(Ordering::Relaxed)
+}
+
 /// Replaces the read-only root that the kernel gave us.
 pub fn build(root: &Root) -> Result<()> {
     switch_root(root).or_broken("make the root writable")?;
-    let basics: &[_] = if *root == Root::Machine { &[] } else { &BASICS };
+    IS_IMAGE.store(*root != Root::Machine, Ordering::Relaxed);
+    let basics: &[_] = if is_image() { &BASICS } else { &[] };
     for &(folder, mode) in basics.iter().filter(|it| !Path::new(it.0).is_dir()) {
         fs::create_dir_all(folder)
             .and_then(|()| set_mode(folder, mode))
@@ -70,7 +78,12 @@ pub fn build(root: &Root) -> Result<()> {
             .and_then(|()| Ok(mount(kind, place, kind, MountFlags::empty(), options)?))
             .or_broken(format_args!("mount {kind} on {place}"))?;
     }
-    for (link, target) in LINKS {
+    if is_image() {
+        // By this, systemd and many scripts tell that they run in a container.
+        create_afresh(Path::new("/.dockerenv")).or_broken("create /.dockerenv")?;
+    }
+    let each = is_image().then_some((each::PATH, OWN_PATH));
+    for (link, target) in LINKS.into_iter().chain(each) {
         let _ = fs::remove_file(link);
         symlink(target, link).or_broken(format_args!("create {link}"))?;
     }
@@ -176,6 +189,19 @@ impl Stage {
         Ok(view)
     }
 
+    /// A path that shows a root, untouched by the guest. Once for each stage.
+    pub fn root(&mut self, root: &Root) -> io::Result<PathBuf> {
+        match root {
+            Root::Machine => self.view(Path::new("/")),
+            Root::Folder(folder) => self.view(folder),
+            Root::Unpacked(folder) => {
+                let view = self.make("image")?;
+                mount(folder, &view, "hostimage", MountFlags::RDONLY, None)?;
+                Ok(view)
+            }
+        }
+    }
+
     /// Shows an image at `target`, with this program in it and a place for `/dev`.
     fn image(&self, kind: &str, folder: &Path, target: &Path) -> io::Result<()> {
         let lower = self.make("image")?;
@@ -190,7 +216,7 @@ impl Stage {
     }
 
     /// Shows `lower` at `target`, keeping all changes on this stage. Once for each stage.
-    fn overlay(&self, lower: &Path, target: &Path) -> io::Result<()> {
+    pub fn overlay(&self, lower: &Path, target: &Path) -> io::Result<()> {
         let (upper, work) = (self.make("upper")?, self.make("work")?);
         // The overlay's top folder takes after the upper layer's.
         let original = fs::metadata(lower)?;

@@ -11,7 +11,9 @@ use std::ptr;
 
 use netlapse_agent::Status;
 use rustix::io::Errno;
-use rustix::process::{Gid, Pid, Uid, WaitOptions, WaitStatus};
+use rustix::mount::{MountFlags, mount};
+use rustix::process::{Gid, Pid, PidfdFlags, Uid, WaitOptions, WaitStatus};
+use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces};
 
 use crate::failure::{Failure, explain};
 use crate::kernel::{Control, checked};
@@ -29,6 +31,16 @@ pub struct Handles<'a> {
     pub stoppable: Option<&'a Control>,
     /// Standard input is to be the child's controlling terminal.
     pub is_terminal: bool,
+    pub space: Space,
+}
+
+/// A child's namespaces for processes and mounts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Space {
+    Host,
+    /// It is PID 1 there.
+    New,
+    Of(Pid),
 }
 
 impl<'a> From<[BorrowedFd<'a>; 3]> for Handles<'a> {
@@ -37,6 +49,7 @@ impl<'a> From<[BorrowedFd<'a>; 3]> for Handles<'a> {
             stdio,
             stoppable: None,
             is_terminal: false,
+            space: Space::Host,
         }
     }
 }
@@ -76,11 +89,23 @@ impl Launch<'_> {
         let mut child = Child::new(self).map_err(|error| (Step::Create, error))?;
         let mut stack = Vec::<u128>::with_capacity(STACK);
         let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        let mut flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        if self.handles.space == Space::New {
+            flags |= libc::CLONE_NEWPID | libc::CLONE_NEWNS;
+        }
+        // A process can enter a namespace of processes only as it is made.
+        let entered = child.leader.as_ref().map_or(Ok(()), bear_children_beside);
+        entered.map_err(|error| (Step::Create, error))?;
         // SAFETY: we sleep until the child has executed or ended, so it has `child` and `stack` to
         // itself, and they outlive it.
         let pid = unsafe { libc::clone(Child::main, top.cast(), flags, (&raw mut child).cast()) };
-        let pid = checked(pid).map_err(|error| (Step::Create, error))?;
+        let pid = checked(pid);
+        if child.leader.is_some() {
+            let left =
+                handle_of(rustix::process::getpid()).and_then(|it| bear_children_beside(&it));
+            left.map_err(|error| (Step::Create, error))?;
+        }
+        let pid = pid.map_err(|error| (Step::Create, error))?;
         let pid = Pid::from_raw(pid).expect("the child does not return from clone");
         let Some((step, error)) = child.failure else {
             return Ok(pid);
@@ -88,6 +113,17 @@ impl Launch<'_> {
         let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
         Err((step, error.into()))
     }
+}
+
+fn handle_of(pid: Pid) -> io::Result<OwnedFd> {
+    Ok(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)
+}
+
+fn bear_children_beside(process: &OwnedFd) -> io::Result<()> {
+    Ok(move_into_thread_name_spaces(
+        process.as_fd(),
+        ThreadNameSpaceType::PROCESS_ID,
+    )?)
 }
 
 /// A list of strings as C wants it.
@@ -118,6 +154,8 @@ struct Child<'a> {
     cwd: CString,
     user: Option<(Uid, Gid, Vec<Gid>)>,
     handles: Handles<'a>,
+    /// The process whose namespaces it joins.
+    leader: Option<OwnedFd>,
     failure: Option<(Step, Errno)>,
 }
 
@@ -134,6 +172,10 @@ impl<'a> Child<'a> {
             cwd: c_string(launch.cwd)?,
             user: launch.user.map(ids),
             handles: launch.handles,
+            leader: match launch.handles.space {
+                Space::Of(pid) => Some(handle_of(pid)?),
+                Space::Host | Space::New => None,
+            },
             failure: None,
         })
     }
@@ -162,6 +204,14 @@ impl<'a> Child<'a> {
             let marked = control.mark_stoppable();
             marked.map_err(|_| (Step::Create, last_errno()))?;
         }
+        let entered = match (&self.leader, self.handles.space) {
+            (Some(leader), _) => {
+                move_into_thread_name_spaces(leader.as_fd(), ThreadNameSpaceType::MOUNT)
+            }
+            (None, Space::New) => mount(c"proc", c"/proc", c"proc", MountFlags::empty(), None),
+            (None, _) => Ok(()),
+        };
+        entered.map_err(|error| (Step::Create, error))?;
         rustix::process::chdir(&*self.cwd).map_err(|error| (Step::Directory, error))?;
         if let Some((uid, gid, groups)) = &self.user {
             // The C library's versions would try to change our parent's threads too.
@@ -191,7 +241,7 @@ impl<'a> Child<'a> {
     }
 }
 
-fn last_errno() -> Errno {
+pub fn last_errno() -> Errno {
     Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)
 }
 

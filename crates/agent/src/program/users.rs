@@ -2,6 +2,8 @@
 
 use std::{fs, io};
 
+use crate::root;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct User {
     pub name: String,
@@ -18,13 +20,15 @@ impl User {
     pub fn look_up(wanted: &str) -> io::Result<Self> {
         let [passwd, group] = ["/etc/passwd", "/etc/group"]
             .map(|path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned());
-        Self::find(wanted, &passwd, &group).map_err(io::Error::other)
+        Self::find(wanted, &passwd, &group, root::is_image()).map_err(io::Error::other)
     }
 
-    fn find(wanted: &str, passwd: &str, group: &str) -> Result<Self, String> {
+    /// In an image, Docker's rules hold: a number with no entry has group 0, and a user with a
+    /// group has no others.
+    fn find(wanted: &str, passwd: &str, group: &str, in_image: bool) -> Result<Self, String> {
         let (user_name, group_name) = wanted.split_once(':').unwrap_or((wanted, ""));
         let mut user = Self::listed(user_name, passwd)
-            .or_else(|| Self::unlisted(user_name))
+            .or_else(|| Self::unlisted(user_name, in_image))
             .ok_or_else(|| format!("there is no user {user_name} in /etc/passwd"))?;
         if !group_name.is_empty() {
             let listed = entries(group).find(|[name, ..]: &[&str; 4]| *name == group_name);
@@ -32,6 +36,7 @@ impl User {
                 .ok_or_else(|| format!("there is no group {group_name} in /etc/group"))?;
         }
         let others = entries(group)
+            .filter(|_| !in_image || group_name.is_empty())
             .filter(|[_, _, _, members]| members.split(',').any(|member| member == user.name))
             .filter_map(|[_, _, gid, _]| id(gid).filter(|&gid| gid != user.gid));
         user.groups = [user.gid].into_iter().chain(others).collect();
@@ -50,12 +55,12 @@ impl User {
         })
     }
 
-    fn unlisted(number: &str) -> Option<Self> {
+    fn unlisted(number: &str, in_image: bool) -> Option<Self> {
         let uid = id(number)?;
         Some(Self {
             name: number.to_owned(),
             uid,
-            gid: uid,
+            gid: if in_image { 0 } else { uid },
             groups: Vec::new(),
             home: "/".to_owned(),
         })
@@ -84,7 +89,7 @@ mod tests {
     const GROUP: &str = "root:x:0:\nweb:x:34:web\nssl:x:101:db,web\nwebsite:x:102:webmaster\n";
 
     fn find(wanted: &str) -> Result<User, String> {
-        User::find(wanted, PASSWD, GROUP)
+        User::find(wanted, PASSWD, GROUP, false)
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Puts a scenario into the agent's terms.
 
 mod cards;
+mod containers;
 mod qdisc;
 
 use std::collections::BTreeMap;
@@ -17,12 +18,20 @@ use crate::jobs::{SIGTERM, Work};
 use cards::{address, unwired};
 
 pub use cards::interface;
+pub use containers::provide;
 
 pub fn prepare(scenario: &Scenario, plan: &Plan, root: &agent::Root) -> Order {
     let mut hosts = String::new();
     for (id, node) in scenario.nodes.iter().enumerate() {
+        // The first is what `hostname -f` gives.
+        let own = node.host().and_then(|it| it.hostname.as_deref());
+        let mut names = Vec::from_iter(own.filter(|it| *it != node.name));
+        names.push(&node.name);
+        for alias in node.host().iter().flat_map(|it| &it.aliases) {
+            names.extend(Some(alias.as_str()).filter(|it| !names.contains(it)));
+        }
         for address in plan.addresses_of_name(id) {
-            writeln!(hosts, "{address} {}", node.name).expect("a string takes anything");
+            writeln!(hosts, "{address} {}", names.join(" ")).expect("a string takes anything");
         }
     }
     let groups = scenario.groups.iter().map(|group| {
@@ -65,8 +74,11 @@ pub fn configure(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> O
     let by_hand = plan.unwired(id).iter().flat_map(|it| it.routes.clone());
     let mut routes = plan.routes(id);
     routes.extend(by_hand.chain(plan.unwired_routes(scenario, id)));
+    // The link to the volumes makes no host a router.
+    let is_end =
+        host.mounts_volumes() && plan.interfaces(id).len() == 2 && plan.unwired(id).is_empty();
     Order::Configure(Box::new(agent::Host {
-        name: node.name.clone(),
+        name: host.hostname.as_ref().unwrap_or(&node.name).clone(),
         identity,
         env: pairs(&host.env),
         interfaces: interfaces
@@ -75,7 +87,7 @@ pub fn configure(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> O
             .collect(),
         loopback: loopback.collect(),
         routes: routes.iter().map(route).collect(),
-        forwarding: plan.forwards(id),
+        forwarding: plan.forwards(id) && !is_end,
         sysctl: host.sysctl.clone(),
         files: host.files.iter().map(file).collect(),
         out_limit: scenario.output_limit.bytes(),
@@ -97,7 +109,7 @@ pub fn start(host: &Host, number: usize) -> Order {
         probe: None,
         stoppable: false,
     };
-    Order::Start(Box::new(match Work::of(host, number) {
+    let process = Box::new(match Work::of(host, number) {
         Work::Setup(_, cmd) => plain(cmd),
         Work::Process(process) => agent::Process {
             env: pairs(&process.env),
@@ -107,12 +119,23 @@ pub fn start(host: &Host, number: usize) -> Order {
             stoppable: process.daemon || process.stop_at.is_some(),
             ..plain(&process.cmd)
         },
-    }))
+    });
+    match Work::of(host, number)
+        .process()
+        .and_then(containers::manner)
+    {
+        Some(manner) => Order::Run(process, manner),
+        None => Order::Start(process),
+    }
 }
 
-pub fn stop(number: usize) -> Order {
-    let (id, signal) = (job_id(number), SIGTERM);
-    Order::Signal { id, signal }
+pub fn stop(host: &Host, number: usize) -> Order {
+    let (id, process) = (job_id(number), Work::of(host, number).process());
+    let signal = process.and_then(|it| it.stop_signal).unwrap_or(SIGTERM);
+    match process.and_then(containers::manner) {
+        Some(_) => Order::Stop { id, signal },
+        None => Order::Signal { id, signal },
+    }
 }
 
 fn job_id(number: usize) -> agent::ProcessId {
@@ -123,8 +146,8 @@ fn probe(ready: &Ready) -> Option<agent::Probe> {
     match ready {
         Ready::Port(port) => Some(agent::Probe::Port(*port)),
         Ready::Cmd(cmd) => Some(agent::Probe::Command(command(cmd))),
-        // The engine sees the output itself.
-        Ready::Output(_) => None,
+        // The engine sees these itself.
+        Ready::Output(_) | Ready::Ended => None,
     }
 }
 

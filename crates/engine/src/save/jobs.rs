@@ -94,6 +94,10 @@ struct SavedJob {
     started: Option<(Time, u32)>,
     ready: Option<Time>,
     fate: Option<(Time, SavedFate)>,
+    #[serde(default)]
+    restarts: u32,
+    #[serde(default)]
+    resting: Option<SavedExit>,
 }
 
 impl SavedJob {
@@ -109,10 +113,15 @@ impl SavedJob {
             started,
             ready,
             fate,
+            restarts,
+            resting,
             host: _,
             number: _,
             role: _,
+            delay: _,
             probed: _,
+            is_ready_once_ended: _,
+            stop_signals: _,
         } = live.clone();
         Self {
             at,
@@ -125,6 +134,8 @@ impl SavedJob {
             started,
             ready,
             fate: fate.map(|(time, fate)| (time, fate.into())),
+            restarts,
+            resting: resting.map(Into::into),
         }
     }
 
@@ -140,6 +151,8 @@ impl SavedJob {
             started: self.started,
             ready: self.ready,
             fate: self.fate.map(|(time, fate)| (time, fate.into())),
+            restarts: self.restarts,
+            resting: self.resting.map(Into::into),
             ..*new
         }
     }

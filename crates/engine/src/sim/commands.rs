@@ -24,6 +24,7 @@ impl Command {
             Fact::Started { .. } | Fact::Ready => {
                 (own.started, own.ready) = (Some(time), Some(time))
             }
+            Fact::Resting(_) => {}
             Fact::NotStarted(cause) => own.ended = Some((time, End::NotStarted(cause))),
             Fact::Ended(exit) => own.ended = Some((time, exit.status.into())),
         }

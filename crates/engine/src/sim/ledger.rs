@@ -135,19 +135,25 @@ impl Ledger<'_> {
                 id,
                 status,
                 out_of_memory,
+            }
+            | Report::Resting {
+                id,
+                status,
+                out_of_memory,
             } => {
                 let bytes = match status {
                     Status::Exit(code) => [code, 0],
                     Status::Signal(signal) => [0, signal],
                 };
                 state.digest(time, source(id), &bytes);
-                (
-                    id,
-                    Fact::Ended(Exit {
-                        status,
-                        out_of_memory,
-                    }),
-                )
+                let exit = Exit {
+                    status,
+                    out_of_memory,
+                };
+                match report {
+                    Report::Resting { .. } => (id, Fact::Resting(exit)),
+                    _ => (id, Fact::Ended(exit)),
+                }
             }
         };
         if let Some(command) = command_index(id).and_then(|it| state.commands.get_mut(it)) {

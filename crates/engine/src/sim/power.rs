@@ -60,7 +60,7 @@ impl Sim<'_> {
             (life.boots, life.booted, life.silent_until) = (life.boots + 1, self.now, self.now);
             let configure = self.configure_again(host)?;
             self.fleet.channels[host].restart(origin);
-            self.fleet.order(host, origin + CLONE_AT, &configure)?;
+            self.order_set_up(host, origin + CLONE_AT, &configure)?;
             self.fleet.channels[host].open(ready);
         }
         let launches = hosts.iter().map(|&host| self.clone_for(host)).collect();
@@ -108,7 +108,7 @@ impl Sim<'_> {
             .saturating_add_unsigned(self.now.as_nanos());
         identity.until -= self.now.as_nanos();
 
-        let (name, life) = (&host.name, &self.state.hosts[id].life);
+        let (name, life) = (&scenario.nodes[id].name, &self.state.hosts[id].life);
         let out = self.folders.list(name).map_err(|error| {
             let fault = Fault::new(format!("cannot read its earlier files in /out: {error}"));
             self.fleet.blame(id, fault.at(Some(self.now)))

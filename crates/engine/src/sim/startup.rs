@@ -167,11 +167,23 @@ impl Sim<'_> {
     fn set_up(&mut self, hosts: &[NodeId]) -> Result<(), Ending> {
         for &id in hosts {
             let configure = orders::configure(self.scenario, self.plan, id, self.settings(id));
-            self.fleet.order(id, CLONE_AT, &configure)?;
+            self.order_set_up(id, CLONE_AT, &configure)?;
             self.fleet.channels[id].open(EPOCH);
         }
         self.take_turns(hosts)?;
         hosts.iter().try_for_each(|&id| self.check_set_up(id))
+    }
+
+    pub(super) fn order_set_up(
+        &mut self,
+        id: NodeId,
+        at: u64,
+        configure: &netlapse_agent::Order,
+    ) -> Result<(), Ending> {
+        if let Some(first) = orders::provide(self.scenario, self.plan, id, self.settings(id)) {
+            self.fleet.order(id, at, &first)?;
+        }
+        self.fleet.order(id, at, configure)
     }
 
     pub(super) fn check_set_up(&mut self, id: NodeId) -> Result<(), Ending> {

@@ -24,7 +24,7 @@ impl Sim<'_> {
         Outcome {
             virtual_time: self.now,
             digest: self.digest(&report),
-            unrepeatable_because: self.unrepeatable_because(&ending),
+            unrepeatable_because: self.unrepeatable_because(&ending, !gateways.is_empty()),
             processes: self.state.supervisor.outcomes(self.scenario, &ending),
             links: report.links,
             radios: report.radios,
@@ -75,7 +75,7 @@ impl Sim<'_> {
         hasher.finalize().to_hex().to_string()
     }
 
-    fn unrepeatable_because(&self, ending: &Ending) -> Vec<String> {
+    fn unrepeatable_because(&self, ending: &Ending, has_gateways: bool) -> Vec<String> {
         let measured = any_measured(self.scenario) && !self.replaying;
         let general = [
             (
@@ -87,7 +87,7 @@ impl Sim<'_> {
                 "`date: now` gives each run another calendar",
             ),
             (
-                !self.scenario.gateways.is_empty(),
+                has_gateways,
                 "its gateways let real traffic in, at real times",
             ),
             (*ending == Ending::Interrupted, "the run was interrupted"),

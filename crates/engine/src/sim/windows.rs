@@ -105,7 +105,7 @@ impl Sim<'_> {
                 Action::Start { host, number } => {
                     (host, orders::start(self.settings(host), number))
                 }
-                Action::Stop { host, number } => (host, orders::stop(number)),
+                Action::Stop { host, number } => (host, orders::stop(self.settings(host), number)),
             };
             self.order(host, &order)?;
         }

@@ -141,7 +141,7 @@ impl Supervisor {
             }
             if came_through {
                 job.waits -= 1;
-                let start = (job.at.max(now), Step::Start(id));
+                let start = (job.at.max(now + job.delay), Step::Start(id));
                 self.agenda.extend((job.waits == 0).then_some(start));
             } else {
                 self.finish(id, now, Fate::Abandoned { cause });
@@ -180,14 +180,21 @@ impl Supervisor {
         };
         match fact {
             Fact::Started { session } => {
-                job.started = Some((time, session));
+                job.restarts += u32::from(job.resting.take().is_some());
+                job.started = Some((job.started.map_or(time, |first| first.0), session));
                 if !job.probed {
                     self.become_ready(id, time);
                 }
             }
             Fact::Ready => self.become_ready(id, time),
+            Fact::Resting(exit) => job.resting = Some(exit),
             Fact::NotStarted(cause) => self.finish(id, time, Fate::NotStarted(cause)),
-            Fact::Ended(exit) => self.finish(id, time, Fate::Ended(exit)),
+            Fact::Ended(exit) => {
+                if job.is_ready_once_ended && job.allows(exit) {
+                    self.become_ready(id, time);
+                }
+                self.finish(id, time, Fate::Ended(exit));
+            }
         }
         true
     }

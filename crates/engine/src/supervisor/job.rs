@@ -1,8 +1,8 @@
 //! A setup command or a process, and what has become of it.
 
 use netlapse_agent::Status;
-use netlapse_scenario::{Expect, NodeId, Scenario};
-use netlapse_units::Time;
+use netlapse_scenario::{Expect, NodeId, Ready, Scenario};
+use netlapse_units::{Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::jobs::{SIGTERM, Work};
@@ -10,12 +10,19 @@ use crate::jobs::{SIGTERM, Work};
 /// An index into the supervisor's jobs.
 pub type JobId = usize;
 
+const SIGINT: u8 = 2;
+const SIGKILL: u8 = 9;
+
 /// Ranks send these to each other. No checkpoint holds one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fact {
-    Started { session: u32 },
+    Started {
+        session: u32,
+    },
     NotStarted(String),
     Ready,
+    /// It has ended, and is to start again.
+    Resting(Exit),
     Ended(Exit),
 }
 
@@ -55,10 +62,16 @@ pub struct Job {
     pub number: usize,
     pub role: Role,
     pub at: Time,
+    /// From the end of its last wait to its start.
+    pub delay: Span,
     pub stop_at: Option<Time>,
     pub expect: Expect,
     /// It has a test of readiness.
     pub probed: bool,
+    /// That test is that it ends as expected.
+    pub is_ready_once_ended: bool,
+    /// The signals that its `stop_at` may end it with.
+    pub stop_signals: [u8; 3],
     /// Those that have yet to hear how it did.
     pub dependants: Vec<JobId>,
     /// How many jobs it still waits for.
@@ -71,6 +84,9 @@ pub struct Job {
     pub started: Option<(Time, u32)>,
     pub ready: Option<Time>,
     pub fate: Option<(Time, Fate)>,
+    pub restarts: u32,
+    /// How it last ended, while it waits to start again.
+    pub resting: Option<Exit>,
 }
 
 impl Job {
@@ -80,9 +96,12 @@ impl Job {
             number,
             role: Role::Setup,
             at: Time::ZERO,
+            delay: Span::ZERO,
             stop_at: None,
             expect: Expect::Exit(0),
             probed: false,
+            is_ready_once_ended: false,
+            stop_signals: [SIGTERM; 3],
             dependants: Vec::new(),
             waits: 0,
             ordered: false,
@@ -90,6 +109,8 @@ impl Job {
             started: None,
             ready: None,
             fate: None,
+            restarts: 0,
+            resting: None,
         };
         match work {
             Work::Setup(..) => setup,
@@ -100,9 +121,16 @@ impl Job {
                     Role::Task
                 },
                 at: process.at,
+                delay: process.delay,
                 stop_at: process.stop_at,
                 expect: process.expect,
                 probed: process.ready.is_some(),
+                is_ready_once_ended: process.ready == Some(Ready::Ended),
+                stop_signals: match (process.stop_signal.unwrap_or(SIGTERM), process.is_pid1) {
+                    // Linux tells of an init that has halted as if SIGINT had ended it.
+                    (signal, true) => [signal, SIGINT, SIGKILL],
+                    (signal, false) => [signal; 3],
+                },
                 ..setup
             },
         }
@@ -112,13 +140,20 @@ impl Job {
         let Some((_, Fate::Ended(exit))) = self.fate else {
             return self.crashed();
         };
+        self.allows(exit)
+    }
+
+    pub fn allows(&self, exit: Exit) -> bool {
         let expected = match self.expect {
             Expect::Any => true,
             Expect::Exit(code) => exit.status == Status::Exit(code),
             Expect::Signal(signal) => exit.status == Status::Signal(signal),
         };
         // A program that catches SIGTERM picks its own status, and many pick 1 or 143.
-        let obeyed = matches!(exit.status, Status::Exit(_) | Status::Signal(SIGTERM));
+        let obeyed = match exit.status {
+            Status::Exit(_) => true,
+            Status::Signal(signal) => self.stop_signals.contains(&signal),
+        };
         expected || (self.stopped && obeyed && !exit.out_of_memory)
     }
 

@@ -33,6 +33,7 @@ impl Supervisor {
                 ended,
                 exit,
                 signal,
+                restarts: job.restarts,
                 problem: self.problem(scenario, id, ending),
             }
         };
@@ -96,11 +97,35 @@ impl Supervisor {
             }
             Some((_, Fate::Crashed { .. })) => return None,
             Some((_, Fate::Overtaken)) => "was still waiting to start at its `stop_at`".to_owned(),
-            None if job.role == Role::Daemon => return None,
+            None if job.role == Role::Daemon => return self.ailment(scenario, id, ending),
             // Its driver had seen enough.
             None if self.held && self.halt.is_none() && *ending == Ending::Finished => return None,
             None => self.unfinished(scenario, id, ending),
         })
+    }
+
+    /// A daemon need not end, but one that never gets to work is no success.
+    fn ailment(&self, scenario: &Scenario, id: JobId, ending: &Ending) -> Option<String> {
+        let job = &self.jobs[id];
+        if let Some(exit) = job
+            .resting
+            .filter(|it| job.restarts > 1 && !job.allows(*it))
+        {
+            let what = unexpected(exit, job.expect, host(scenario, job));
+            return Some(format!("{what}, again after {} restarts", job.restarts));
+        }
+        let holds_it_up = |cause: &Job| {
+            let is_checked = work(scenario, cause)
+                .process()
+                .is_some_and(|it| it.health.is_some());
+            (is_checked || cause.is_ready_once_ended)
+                && cause.ordered
+                && cause.fate.is_none()
+                && cause.dependants.binary_search(&id).is_ok()
+        };
+        let is_stuck =
+            *ending == Ending::Until && job.waits > 0 && self.jobs.iter().any(holds_it_up);
+        is_stuck.then(|| self.unfinished(scenario, id, ending))
     }
 
     fn unfinished(&self, scenario: &Scenario, id: JobId, ending: &Ending) -> String {

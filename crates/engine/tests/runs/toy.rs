@@ -116,6 +116,9 @@ impl Toy {
             Order::Reseed(_) => unreachable!("only a branch is reseeded"),
             Order::Handle(..) => unreachable!("only a driver runs commands"),
             Order::Relay(..) => unreachable!("these scenarios have no gateways"),
+            Order::Provide(_) | Order::Run(..) | Order::Stop { .. } => {
+                unreachable!("these scenarios have no containers")
+            }
         }
     }
 

@@ -11,6 +11,8 @@ pub struct Gateway {
     /// The host that a forwarded port's traffic starts from, or whose place the outside takes.
     pub host: NodeId,
     pub kind: GatewayKind,
+    /// A run that is not paced does without it.
+    pub is_optional: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

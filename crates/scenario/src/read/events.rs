@@ -121,7 +121,7 @@ struct Directory<'a> {
 impl<'a> Directory<'a> {
     fn new(scenario: &'a Scenario) -> Self {
         let (mut hosts, mut links) = (Members::new(), Members::new());
-        for (id, node, _) in scenario.hosts() {
+        for (id, node, _) in (scenario.hosts()).filter(|it| Some(it.0) != scenario.volume_host) {
             hosts.insert(&node.name, vec![id]);
         }
         for group in &scenario.groups {
@@ -129,7 +129,8 @@ impl<'a> Directory<'a> {
                 hosts.insert(&group.name, group.members.clone());
             }
         }
-        for (id, link) in scenario.links.iter().enumerate() {
+        for (id, link) in (scenario.links.iter().enumerate()).filter(|it| !scenario.is_hidden(it.1))
+        {
             for name in link.group.iter().chain([&link.name]) {
                 links.entry(name).or_default().push(id);
             }

@@ -27,6 +27,8 @@ keys! {
         listen: text,
         /// The tunnel's other end: an address, with a port unless that is 4789.
         remote: text,
+        /// With `tcp` or `udp`, a run without `--pace` does without it. Default: false.
+        optional: bool,
     }
 }
 
@@ -52,11 +54,11 @@ impl Reader<'_> {
         let (kind, others): (_, &[_]) = match word {
             "tcp" => (
                 GatewayKind::Tcp(self.forward(main, &fields)?),
-                &["from", "to"],
+                &["from", "to", "optional"],
             ),
             "udp" => (
                 GatewayKind::Udp(self.forward(main, &fields)?),
-                &["from", "to"],
+                &["from", "to", "optional"],
             ),
             "tap" => (GatewayKind::Tap(device(main)?), &["as"]),
             _ => (tunnel(main, &fields)?, &["as", "listen", "remote"]),
@@ -74,6 +76,7 @@ impl Reader<'_> {
             place: *place,
             host: self.one_host(named.text("a host's name")?, named.place)?,
             kind,
+            is_optional: fields.or("optional", false, Value::bool)?,
         };
         self.check_host(&gateway, named)?;
         Ok(gateway)

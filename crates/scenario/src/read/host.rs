@@ -6,13 +6,16 @@ use std::path::{Component, Path, PathBuf};
 use netlapse_units::{Rate, Ratio, Size, Span};
 
 use super::image::IMAGE;
+use super::mounts::MOUNT;
 use super::node::ROUTER;
 use super::process::PROCESS;
 use super::{Reader, image, process, radio};
 use crate::keys::{Fields, keys};
 use crate::member::Member;
 use crate::value::{Entry, Value};
-use crate::{Content, Cpu, Disk, Error, File, Host, NodeId, Result, limits, source};
+use crate::{
+    Backing, Content, Cpu, Disk, Error, File, Host, NodeId, Result, limits, names, source,
+};
 
 keys! {
     pub(super) const HOST = "a host", with ROUTER {
@@ -46,6 +49,12 @@ keys! {
         position: [text],
         /// A block device that outlives a crash.
         disk: size | DISK,
+        /// Folders that cover the host's own, by path: each a volume's name or a map.
+        mounts: {MOUNT | text},
+        /// What it calls itself, which resolves too. Default: its name.
+        hostname: text,
+        /// More names that resolve to it.
+        aliases: (text),
     }
 
     const FILE = "a file" {
@@ -62,7 +71,7 @@ keys! {
     const DISK = "a disk" {
         /// From 16MiB to 1TiB. Default: 1GiB.
         size: size,
-        /// Where its file system is mounted. Default: /data.
+        /// Where its file system is mounted. Default: /data, or /.disk if `mounts` uses it.
         mount: text,
         /// What each request takes besides its transfer. Default: 100us.
         latency: time,
@@ -94,12 +103,19 @@ impl Reader<'_> {
         let run = default_run
             .as_ref()
             .map_or(fields.items("run"), std::slice::from_ref);
-        let mut env = config.map(image::environment).unwrap_or_default();
+        let hostname = fields.optional("hostname", hostname)?;
+        let own_name = hostname.as_deref().unwrap_or(member.name);
+        let mut env = (config.map(|it| image::environment(it, own_name))).unwrap_or_default();
         env.extend(environment(fields)?);
         if let Some(count) = member.count {
             env.insert("NETLAPSE_INDEX".to_owned(), member.index.to_string());
             env.insert("NETLAPSE_COUNT".to_owned(), count.to_string());
         }
+        let files = files(fields, &self.scenario.folder)?;
+        let mounts = self.mounts(fields, &files)?;
+        let is_parted = (mounts.iter()).any(|it| matches!(it.backing, Backing::Disk(_)));
+        let usual_disk = Value::of_entries(Default::default(), Vec::new());
+        let disk_keys = fields.get("disk").or(is_parted.then_some(&usual_disk));
         Ok(Host {
             memory: fields.or("memory", DEFAULT_MEMORY, memory)?,
             cores: fields.or("cores", 1, |cores| cores.integer(1..=MOST_CORES))?,
@@ -112,12 +128,15 @@ impl Reader<'_> {
             sysctl: settings(fields, "sysctl")?
                 .map(sysctl)
                 .collect::<Result<_>>()?,
-            files: files(fields, &self.scenario.folder)?,
+            files,
             setup: fields.list("setup", process::command)?,
             processes: self.processes(id, run, config)?,
             position: fields.optional("position", radio::measure::point)?,
-            disk: fields.optional("disk", disk)?,
+            disk: disk_keys.map(|it| disk(it, is_parted)).transpose()?,
             image,
+            hostname,
+            aliases: fields.list("aliases", alias)?,
+            mounts,
         })
     }
 }
@@ -127,7 +146,26 @@ fn memory(value: &Value) -> Result<Size> {
     Ok(Size::from_bytes(size.bytes().next_multiple_of(MIB)))
 }
 
-fn disk(value: &Value) -> Result<Disk> {
+fn alias(value: &Value) -> Result<String> {
+    let name = value.text("a name")?;
+    names::check_alias(name, value.place)?;
+    Ok(name.to_owned())
+}
+
+fn hostname(value: &Value) -> Result<String> {
+    let name = alias(value)?;
+    limits::check_count(
+        name.len(),
+        names::HOSTNAME_BYTES,
+        "bytes in a `hostname`",
+        value.place,
+    )?;
+    Ok(name)
+}
+
+/// One that `is_parted` among `mounts` is not to cover anything else.
+fn disk(value: &Value, is_parted: bool) -> Result<Disk> {
+    let usual = if is_parted { "/.disk" } else { "/data" };
     let map = value.or_map_of("size");
     let fields = DISK.read(&map)?;
     let size = fields.or("size", DEFAULT_DISK, |size| {
@@ -135,13 +173,13 @@ fn disk(value: &Value) -> Result<Disk> {
     })?;
     Ok(Disk {
         size: Size::from_bytes(size.bytes().next_multiple_of(MIB)),
-        mount: fields.or("mount", "/data".to_owned(), mount_point)?,
+        mount: fields.or("mount", usual.to_owned(), mount_point)?,
         latency: fields.or("latency", DEFAULT_DISK_LATENCY, Value::span)?,
         rate: fields.or("rate", DEFAULT_DISK_RATE, Value::quantity)?,
     })
 }
 
-fn mount_point(value: &Value) -> Result<String> {
+pub(super) fn mount_point(value: &Value) -> Result<String> {
     let what = "an absolute path below `/`, without `..`";
     let text = value.text(what)?;
     let path = Path::new(text);
@@ -175,7 +213,7 @@ fn moderation(value: &Value) -> Result<Span> {
 }
 
 /// The entries of the map under `key`, less those that `null` takes back.
-fn settings<'a>(
+pub(super) fn settings<'a>(
     fields: &Fields<'a>,
     key: &str,
 ) -> Result<impl Iterator<Item = &'a Entry> + use<'a>> {

@@ -9,11 +9,11 @@ use netlapse_image::{Config, DEFAULT_LIMIT, Image, SCHEME, Source};
 use super::{Reader, host, process};
 use crate::keys::{Fields, keys};
 use crate::value::Value;
-use crate::{Command, Result, source};
+use crate::{Command, Health, Ready, Result, limits, source};
 
 keys! {
     pub(super) const IMAGE = "an image" {
-        /// The layout, archive or folder.
+        /// `docker://NAME`, or the layout, archive or folder.
         path: text => required,
         /// Picks one of several images, by its name or tag.
         name: text,
@@ -51,8 +51,9 @@ impl Reader<'_> {
     }
 }
 
-pub(super) fn environment(config: &Config) -> BTreeMap<String, String> {
+pub(super) fn environment(config: &Config, hostname: &str) -> BTreeMap<String, String> {
     let pairs = config.env.iter().filter_map(|it| it.split_once('='));
+    let pairs = [("HOSTNAME", hostname)].into_iter().chain(pairs);
     pairs.map(|(k, v)| (k.to_owned(), v.to_owned())).collect()
 }
 
@@ -64,19 +65,33 @@ pub(super) fn default_run(host: &Fields, config: &Config) -> Option<Value> {
         .then(|| Value::scalar(place, "true", false).or_map_of("daemon"))
 }
 
-/// A process's `cmd`, or else the image's entrypoint with `args` or the image's own.
+/// A process's `cmd`, or else an entrypoint and its arguments, each its own or the image's.
 pub(super) fn command(process: &Fields, config: Option<&Config>) -> Result<Command> {
-    let (cmd, args) = (process.get("cmd"), process.get("args"));
-    if let Some(args) = args.filter(|_| cmd.is_some() || config.is_none()) {
-        let error = args.error("`args` is for an image's entrypoint, in place of `cmd`");
-        return Err(error.help("write a program and its arguments as `cmd: [program, argument]`"));
+    let cmd = process.get("cmd");
+    for key in ["args", "entrypoint"] {
+        if let Some(value) = process
+            .get(key)
+            .filter(|_| cmd.is_some() || config.is_none())
+        {
+            let error = value.error(format!(
+                "`{key}` is for an image's entrypoint, in place of `cmd`"
+            ));
+            return Err(
+                error.help("write a program and its arguments as `cmd: [program, argument]`")
+            );
+        }
     }
     if let (None, Some(config)) = (cmd, config) {
-        let rest = match args {
-            Some(_) => process.list("args", process::argument)?,
-            None => config.cmd.clone(),
-        };
-        let argv = [config.entrypoint.clone(), rest].concat();
+        let own = |key| process.optional(key, |_| process.list(key, process::argument));
+        let (entrypoint, args) = (own("entrypoint")?, own("args")?);
+        // The image's command is meant for its own entrypoint.
+        let keeps_command = entrypoint.as_ref().is_none_or(Vec::is_empty);
+        let args = args.or_else(|| keeps_command.then(|| config.cmd.clone()));
+        let argv = [
+            entrypoint.unwrap_or_else(|| config.entrypoint.clone()),
+            args.unwrap_or_default(),
+        ]
+        .concat();
         if !argv.is_empty() {
             return Ok(Command::Argv(argv));
         }
@@ -92,4 +107,22 @@ pub(super) fn working_directory(process: &Fields, config: &Config) -> Option<Str
 
 pub(super) fn user(config: &Config) -> Option<String> {
     Some(config.user.clone()).filter(|user| !user.is_empty())
+}
+
+/// Whether the command is one of those that work only as PID 1.
+pub(super) fn is_init(command: &Command) -> bool {
+    const INITS: &str = "init systemd s6-svscan openrc-init runit-init my_init tini dumb-init";
+    let argv = command.argv();
+    INITS
+        .split(' ')
+        .any(|it| argv[0].rsplit('/').next() == Some(it))
+}
+
+pub(super) fn health_check(config: &Config) -> Option<(Ready, Health)> {
+    let check = &config.healthcheck;
+    let health = Health {
+        every: check.every().map(|it| it.min(limits::TIME)),
+        timeout: Some(check.time_limit().min(limits::TIME)),
+    };
+    Some((Ready::Cmd(Command::Argv(check.command()?)), health))
 }

@@ -10,6 +10,7 @@ mod host;
 mod image;
 mod link;
 mod measurements;
+mod mounts;
 mod node;
 mod process;
 mod radio;
@@ -23,6 +24,7 @@ use std::time::UNIX_EPOCH;
 use chrono::{DateTime, Utc};
 use netlapse_units::{Size, Span, Time};
 
+use self::mounts::VOLUME;
 use self::{atm::ATM, events::EVENT, gateway::GATEWAY, host::HOST, link::LINK};
 use self::{measurements::METRIC, node::ROUTER, node::SWITCH, radio::RADIO, traffic::TRAFFIC};
 use crate::keys::{Fields, keys};
@@ -48,6 +50,8 @@ keys! {
         atm: ATM,
         /// Background traffic, by name.
         traffic: {TRAFFIC},
+        /// Folders that hosts share: names, or a map from names.
+        volumes: {VOLUME} | (text),
         /// Faults and changes at given times.
         events: (EVENT),
         /// The interval of flows.csv and queues.csv, or `off`. Default: 100ms.
@@ -137,12 +141,14 @@ pub fn scenario(root: Value, path: &Path, sets: &[Set]) -> Result<Scenario> {
         traces: HashMap::new(),
         images: image::Opened::new(),
     };
+    reader.volumes(fields.items("volumes"))?;
     reader.nodes(&fields)?;
     fields.optional("traffic", |section| reader.traffic(section))?;
     if reader.scenario.host_count() == 0 {
         check_without_hosts(&reader.scenario, &fields, &root)?;
     }
     reader.links(fields.items("links"))?;
+    reader.add_volume_links();
     fields.optional("radios", |section| reader.radios(section))?;
     fields.optional("atm", |section| reader.atm(section))?;
     reader.resolve_waits()?;
@@ -210,6 +216,8 @@ fn settings(fields: &Fields, path: &Path) -> Result<Scenario> {
         )?,
         metrics: Vec::new(),
         gateways: Vec::new(),
+        volumes: Vec::new(),
+        volume_host: None,
         sources: Vec::new(),
     })
 }

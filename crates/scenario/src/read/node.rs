@@ -82,6 +82,9 @@ impl Reader<'_> {
                 section.noun(),
                 nodes.chain(groups),
             )?;
+            if section == Section::Hosts {
+                self.add_volume_host()?;
+            }
         }
         Ok(())
     }

@@ -1,14 +1,16 @@
 //! The processes of a host.
 
 use netlapse_image::Config;
-use netlapse_units::Time;
+use netlapse_units::{Span, Time};
 
 use super::after::Wait;
 use super::{Reader, host, image};
 use crate::keys::{Fields, keys};
 use crate::names::{self, Names};
 use crate::value::{Kind, Value};
-use crate::{Command, Expect, NodeId, Process, ProcessId, Ready, Result, limits, signal};
+use crate::{
+    Command, Expect, Health, NodeId, Process, ProcessId, Ready, Restart, Result, limits, signal,
+};
 
 keys! {
     pub(super) const PROCESS = "a process" {
@@ -16,6 +18,8 @@ keys! {
         cmd: command,
         /// In place of `cmd`: the arguments for the image's entrypoint.
         args: (text),
+        /// In place of `cmd`: a program and its first arguments, for the image's entrypoint.
+        entrypoint: (text),
         /// Names its output files, and stands for it in `after`. Default: its position.
         name: text,
         /// The start time. Default: 0s.
@@ -24,12 +28,20 @@ keys! {
         daemon: bool,
         /// The exit code, a signal such as SIGKILL, or `any`. Default: 0.
         expect: text,
-        /// When a daemon counts as up. Default: once started.
-        ready: READY,
+        /// When a daemon counts as up. Default: by the image's health check, or once started.
+        ready: READY | "started" | "ended" | "image",
         /// `host.process` or `group.process` to wait for: a daemon's readiness, another's success.
         after: (text),
-        /// When to send SIGTERM.
+        /// With `after`, how much later it starts. Default: 0s.
+        delay: time,
+        /// When to send `stop_signal`.
         stop_at: time,
+        /// Default: the image's, or SIGTERM.
+        stop_signal: text,
+        /// Whether it starts again when it ends. Default: never.
+        restart: "always" | "on-failure" | "never",
+        /// It is PID 1 of its own namespace. Default: only an image's init.
+        pid1: bool,
         /// Environment variables, on top of the host's.
         env: {text},
         /// The working directory. Default: the scenario's folder.
@@ -45,6 +57,10 @@ keys! {
         output: text,
         /// This command succeeds.
         cmd: command,
+        /// With `cmd`, the pause before each try. Default: one that grows to 1s.
+        every: time,
+        /// With `cmd`, how long a try may take. Default: no limit.
+        timeout: time,
     }
 }
 
@@ -96,17 +112,36 @@ impl Reader<'_> {
         });
         self.waits.extend(waits);
         let cwd = fields.optional("cwd", |cwd| cwd.text("a path"))?;
+        let cmd = image::command(&fields, config)?;
+        // A `cmd` is a visitor in the container, as with `docker exec`.
+        let own = config.filter(|_| fields.get("cmd").is_none());
+        let (ready, health) = match fields.get("ready") {
+            Some(ready) => self.ready(ready, daemon, config)?,
+            None => own.filter(|_| daemon).and_then(image::health_check).unzip(),
+        };
         Ok(Process {
             name: fields
                 .optional("name", file_name)?
                 .unwrap_or_else(|| (id.process + 1).to_string()),
             place: value.place,
-            cmd: image::command(&fields, config)?,
+            is_pid1: fields.or("pid1", own.is_some() && image::is_init(&cmd), Value::bool)?,
+            makes_cwd: own.is_some() && cwd.is_some(),
+            restart: fields.or("restart", None, |it| restart(it, daemon))?,
+            stop_signal: (fields.optional("stop_signal", stop_signal)?)
+                .or_else(|| signal::of_container(&own?.stop_signal)),
+            cmd,
             at,
             daemon,
             expect: fields.or("expect", Expect::Exit(0), expect)?,
-            ready: fields.optional("ready", |ready| self.ready(ready, daemon))?,
+            ready,
+            health,
             after: Vec::new(),
+            delay: fields.or("delay", Span::ZERO, |it| match fields.items("after") {
+                [] => Err(it
+                    .error("`delay` counts from `after`")
+                    .help("`at` is a start time")),
+                _ => it.span(),
+            })?,
             stop_at: stop_at(&fields, at)?,
             env: host::environment(&fields)?,
             cwd: cwd
@@ -118,16 +153,35 @@ impl Reader<'_> {
         })
     }
 
-    fn ready(&mut self, value: &Value, daemon: bool) -> Result<Ready> {
+    fn ready(
+        &mut self,
+        value: &Value,
+        daemon: bool,
+        config: Option<&Config>,
+    ) -> Result<(Option<Ready>, Option<Health>)> {
         if !daemon {
             let error = value.error("`ready` is for daemons: add `daemon: true`");
             return Err(error.help("`after` waits for any other process to end"));
         }
-        Ok(match READY.read(value)?.one_of(&READY.names())? {
+        if value.is_word("image") {
+            let missing = || value.error("this host has no image with a health check");
+            return Ok(Some(config.and_then(image::health_check).ok_or_else(missing)?).unzip());
+        } else if value.is_word("started") || value.is_word("ended") {
+            return Ok((value.is_word("ended").then_some(Ready::Ended), None));
+        }
+        let fields = READY.read(value)?;
+        let span = |key| fields.optional(key, |it| it.positive_span("this time"));
+        let (every, timeout) = (span("every")?, span("timeout")?);
+        let health = every.or(timeout).map(|_| Health { every, timeout });
+        let ready = match fields.one_of(&["port", "output", "cmd"])? {
+            ("cmd", cmd) => Ready::Cmd(command(cmd)?),
+            _ if health.is_some() => {
+                return Err(value.error("`every` and `timeout` are for a `cmd`"));
+            }
             ("port", port) => Ready::Port(port.integer(1..=u16::MAX)?),
-            ("output", pattern) => Ready::Output(self.pattern(pattern)?),
-            (_, cmd) => Ready::Cmd(command(cmd)?),
-        })
+            (_, pattern) => Ready::Output(self.pattern(pattern)?),
+        };
+        Ok((Some(ready), health))
     }
 
     fn pattern(&mut self, value: &Value) -> Result<String> {
@@ -202,6 +256,25 @@ fn expect(value: &Value) -> Result<Expect> {
     signal
         .map(Expect::Signal)
         .ok_or_else(|| value.expected(what))
+}
+
+fn restart(value: &Value, daemon: bool) -> Result<Option<Restart>> {
+    let choices = [
+        ("always", Some(Restart::Always)),
+        ("on-failure", Some(Restart::OnFailure)),
+        ("never", None),
+    ];
+    match value.choice(&choices)? {
+        Some(Restart::Always) if !daemon => {
+            Err(value.error("this would never end: add `daemon: true`"))
+        }
+        policy => Ok(policy),
+    }
+}
+
+fn stop_signal(value: &Value) -> Result<u8> {
+    let what = "a signal, such as `SIGINT`";
+    signal::of_container(value.text(what)?).ok_or_else(|| value.expected(what))
 }
 
 fn stop_at(fields: &Fields, at: Time) -> Result<Option<Time>> {

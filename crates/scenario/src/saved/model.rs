@@ -34,6 +34,10 @@ saved! {
         sample: Option<Span>,
         metrics: Vec<Metric>,
         gateways: Vec<Gateway>,
+        #[serde(default)]
+        volumes: Vec<Volume>,
+        #[serde(default)]
+        volume_host: Option<NodeId>,
         sources: Vec<Source>,
     }
 
@@ -73,7 +77,29 @@ saved! {
         position: Option<radio::Point>,
         disk: Option<Disk>,
         image: Option<image::Image>,
+        #[serde(default)]
+        hostname: Option<String>,
+        #[serde(default)]
+        aliases: Vec<String>,
+        #[serde(default)]
+        mounts: Vec<Mount>,
     }
+
+    struct SavedMount for Mount {
+        path: String,
+        backing: Backing,
+        is_filled: bool,
+        is_read_only: bool,
+    }
+
+    enum SavedBacking for Backing {
+        Folder(it: PathBuf),
+        Memory(it: Size),
+        Disk(it: String),
+        Volume(it: usize),
+    }
+
+    struct SavedVolume for Volume { name: String, size: Size, from: Option<PathBuf> }
 
     struct SavedDisk for Disk { size: Size, mount: String, latency: Span, rate: Rate }
 
@@ -99,17 +125,33 @@ saved! {
         expect: Expect,
         ready: Option<Ready>,
         after: Vec<ProcessId>,
+        #[serde(default)]
+        delay: Span,
         stop_at: Option<Time>,
         env: BTreeMap<String, String>,
         cwd: Option<String>,
         user: Option<String>,
+        #[serde(default)]
+        is_pid1: bool,
+        #[serde(default)]
+        makes_cwd: bool,
+        #[serde(default)]
+        restart: Option<Restart>,
+        #[serde(default)]
+        stop_signal: Option<u8>,
+        #[serde(default)]
+        health: Option<Health>,
     }
+
+    enum SavedRestart for Restart { Always, OnFailure }
+
+    struct SavedHealth for Health { every: Option<Span>, timeout: Option<Span> }
 
     struct SavedProcessId for ProcessId { host: NodeId, process: usize }
 
     enum SavedExpect for Expect { Exit(it: u8), Signal(it: u8), Any }
 
-    enum SavedReady for Ready { Port(it: u16), Output(it: String), Cmd(it: Command) }
+    enum SavedReady for Ready { Port(it: u16), Output(it: String), Cmd(it: Command), Ended }
 
     struct SavedLink for Link {
         name: String,
@@ -225,7 +267,14 @@ saved! {
 
     enum SavedStatistic for Statistic { First, Last, Mean, Median, Min, Max, Sum, Fairness }
 
-    struct SavedGateway for Gateway { name: String, place: Place, host: NodeId, kind: GatewayKind }
+    struct SavedGateway for Gateway {
+        name: String,
+        place: Place,
+        host: NodeId,
+        kind: GatewayKind,
+        #[serde(default)]
+        is_optional: bool,
+    }
 
     enum SavedGatewayKind for GatewayKind {
         Tcp(it: Forward),

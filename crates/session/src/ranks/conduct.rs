@@ -86,7 +86,7 @@ pub fn resume(
 
 fn check(start: &Start, settings: &Settings) -> Result<(), Failure> {
     // A paced run stops the whole world at each step, which ranks that run ahead cannot do.
-    if settings.pace.is_some() || !start.scenario().gateways.is_empty() {
+    if settings.pace.is_some() || start.scenario().gateways.iter().any(|it| !it.is_optional) {
         let why = "--pace and gateways work on one machine only: use `netlapse`";
         return Err(Status::Usage.because(why));
     }

@@ -1,12 +1,13 @@
 //! Requests and rejections as bytes.
 
 use std::net::IpAddr;
+use std::os::fd::RawFd;
 use std::{fmt, io};
 
 use libc::{
-    IFA_ADDRESS, IFA_BROADCAST, IFA_LOCAL, IFLA_TXQLEN, RT_SCOPE_LINK, RT_SCOPE_UNIVERSE,
-    RT_TABLE_MAIN, RTA_DST, RTA_GATEWAY, RTA_OIF, RTM_DELROUTE, RTM_NEWADDR, RTM_NEWQDISC,
-    RTM_NEWROUTE, RTM_SETLINK, RTN_UNICAST, RTPROT_BOOT, TCA_KIND, TCA_OPTIONS,
+    IFA_ADDRESS, IFA_BROADCAST, IFA_LOCAL, IFLA_NET_NS_FD, IFLA_TXQLEN, RT_SCOPE_LINK,
+    RT_SCOPE_UNIVERSE, RT_TABLE_MAIN, RTA_DST, RTA_GATEWAY, RTA_OIF, RTM_DELROUTE, RTM_NEWADDR,
+    RTM_NEWQDISC, RTM_NEWROUTE, RTM_SETLINK, RTN_UNICAST, RTPROT_BOOT, TCA_KIND, TCA_OPTIONS,
 };
 use netlapse_agent::{Address, Queue};
 
@@ -35,6 +36,8 @@ pub struct Link<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Request<'a> {
     Up(Link<'a>),
+    /// To the network namespace that this file stands for.
+    Move(Link<'a>, RawFd),
     /// Sets `txqueuelen`.
     QueueLength(Link<'a>, u32),
     Qdisc(Link<'a>, Queue),
@@ -50,6 +53,11 @@ impl Request<'_> {
         let mut body = Body::default();
         let kind = match *self {
             Self::Up(link) => body.link(link, IFF_UP),
+            Self::Move(link, space) => {
+                let kind = body.link(link, 0);
+                body.attribute(IFLA_NET_NS_FD, &space.to_ne_bytes());
+                kind
+            }
             Self::QueueLength(link, length) => body.queue_length(link, length),
             Self::Qdisc(link, queue) => body.qdisc(link, queue),
             Self::Address(link, address) => body.address(link, address),
@@ -74,6 +82,7 @@ impl fmt::Display for Request<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Up(link) => write!(f, "bring {} up", link.name),
+            Self::Move(link, _) => write!(f, "hide {}", link.name),
             Self::QueueLength(link, _) | Self::Qdisc(link, _) => {
                 write!(f, "set the queue of {}", link.name)
             }

@@ -28,7 +28,7 @@ pub struct Outside {
 
 /// Refuses gateways in a run that real time does not govern.
 pub fn check_pace(scenario: &Scenario, pace: Option<Pace>) -> Result<(), Error> {
-    let (Some(gateway), None) = (scenario.gateways.first(), pace) else {
+    let (Some(gateway), None) = (scenario.gateways.iter().find(|it| !it.is_optional), pace) else {
         return Ok(());
     };
     Err(Error::Usage(format!(

@@ -110,6 +110,7 @@ fn describe(path: &Path) -> Option<String> {
 /// Where any word of a command may lead, and what hosts copy.
 fn named_files(scenario: &Scenario) -> BTreeSet<PathBuf> {
     let mut paths = BTreeSet::from(COMMON_FILES.map(PathBuf::from));
+    paths.extend(scenario.mounted_folders().cloned());
     let (_, default_path) = DEFAULT_ENV[0];
     let mut words = BTreeSet::new();
     for (_, _, host) in scenario.hosts() {
