@@ -337,6 +337,20 @@ def test_damage_is_named(lab, cache):
     assert not unpacked(cache)
 
 
+def test_an_imported_labs_commands_need_no_shell(lab):
+    (lab.folder / "images").mkdir()
+    settings = {"Cmd": ["printf", "main"], "User": "7"}
+    as_archive(
+        lab.folder / "images/bare.tar", docker_new([tar(*programs("printf", "id"))], settings)
+    )
+    node = {"kind": "linux", "image": "bare", "exec": ["printf '%s|' THEN '$A'", "absent", "id -u"]}
+    lab.write({"name": "t", "topology": {"nodes": {"a": node}}}, "t.clab.yml")
+    lab.netlapse("import", "t.clab.yml", "--out", "t.yaml")
+    result = lab.run(lab.folder / "t.yaml")
+    assert result.output("a", "exec") == "THEN|$A|0\n"
+    assert "cannot run absent" in result.errors("a", "exec")
+
+
 def test_an_imported_lab_runs_its_saved_image(lab, base):
     (lab.folder / "images").mkdir()
     settings = {"Entrypoint": ["sh", "-c", 'echo "$WHO $0"; sleep 60'], "Env": ["WHO=image"]}

@@ -18,6 +18,8 @@ use crate::terminal::{print, tell};
 pub struct Arguments {
     /// The other tool's file; its content tells the format
     file: PathBuf,
+    /// For Compose: files that override the first [default: compose.override.yaml, beside it]
+    overrides: Vec<PathBuf>,
     /// Write the scenario here [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -30,12 +32,18 @@ pub struct Arguments {
     /// For a topology: the rate of links that state none [default: 1Gbit]
     #[arg(long, value_name = "RATE")]
     rate: Option<Rate>,
-    /// For containerlab: the folder of saved images [default: images, beside the file]
+    /// For Compose and containerlab: the folder of saved images [default: images, beside the file]
     #[arg(long, value_name = "DIR")]
     images: Option<PathBuf>,
     /// For containerlab: take the images that are not saved from their registries
     #[arg(long)]
     pull: bool,
+    /// For Compose: also take the services of this profile; may be repeated
+    #[arg(long, value_name = "NAME")]
+    profile: Vec<String>,
+    /// For Compose: the project's variables; may be repeated [default: .env, beside the file]
+    #[arg(long, value_name = "FILE")]
+    env_file: Vec<PathBuf>,
 }
 
 pub fn import(arguments: &Arguments) -> Result<Status, Failure> {
@@ -47,6 +55,9 @@ pub fn import(arguments: &Arguments) -> Result<Status, Failure> {
         rate: arguments.rate,
         images: arguments.images.clone(),
         pull: arguments.pull,
+        overrides: arguments.overrides.clone(),
+        profiles: arguments.profile.clone(),
+        env_files: arguments.env_file.clone(),
     };
     let imported = netlapse_import::import(&arguments.file, destination, &options)?;
     match out {

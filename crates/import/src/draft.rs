@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use netlapse_scenario::Place;
-use netlapse_scenario::foreign::check_host_name;
+use netlapse_scenario::foreign::{HOSTNAME_BYTES, check_alias, check_host_name};
 
 use crate::notes::Notes;
 use crate::subnet::Subnet;
@@ -23,6 +23,8 @@ pub struct Draft {
     pub switches: Vec<String>,
     links: Vec<Map>,
     link_names: Names,
+    pub volumes: Map,
+    pub gateways: Map,
     /// Of hosts, routers and switches.
     pub names: Names,
     pub stand_ins: Vec<String>,
@@ -75,7 +77,7 @@ impl Draft {
     /// Lets the scenario be checked without a host's image, which gives this process its command.
     pub fn stand_in_for_image(&mut self, host: &str, process: &str) {
         self.stand_ins.push(format!("hosts.{host}.image=null"));
-        for change in ["args=null", "cmd=true"] {
+        for change in ["args=null", "entrypoint=null", "ready=null", "cmd=true"] {
             (self.stand_ins).push(format!("hosts.{host}.run.{process}.{change}"));
         }
     }
@@ -92,6 +94,8 @@ impl Draft {
             ("routers:", dead_ends.into()),
             ("switches:", self.switches.into()),
             ("links:", self.links.into()),
+            ("volumes:", self.volumes.into()),
+            ("gateways:", self.gateways.into()),
         ];
         for (key, section) in sections {
             if !section.is_empty_collection() {
@@ -101,6 +105,24 @@ impl Draft {
         }
         out
     }
+}
+
+/// The keys by which a host calls itself by the first of `names`, and is found by them all.
+pub fn known_as(host: &str, names: &[&str], notes: &mut Notes) -> Map {
+    let (mut keys, mut aliases) = (Map::default(), Vec::new());
+    for (index, &name) in names.iter().enumerate() {
+        if name == host || names[..index].contains(&name) {
+            continue;
+        } else if check_alias(name, Place::default()).is_err() {
+            notes.about("these names do not resolve", name);
+        } else if index == 0 && name.len() <= HOSTNAME_BYTES {
+            keys.set("hostname", name);
+        } else {
+            aliases.push(name.to_owned());
+        }
+    }
+    keys.put("aliases", aliases);
+    keys
 }
 
 /// A veth pair has no delay or rate of its own, and a link must have both.
@@ -175,7 +197,7 @@ impl Names {
         let mut rename = |old: &str| {
             let new = self.for_node(old);
             notes.about(
-                "renamed, so the old names do not resolve",
+                "renamed these, though programs keep the old names",
                 format!("`{old}` to {new}"),
             );
             new

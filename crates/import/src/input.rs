@@ -1,6 +1,6 @@
 //! The file being imported, and the paths that it names.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::env;
 use std::fmt::Display;
 use std::io;
@@ -11,6 +11,7 @@ use netlapse_scenario::{Error, Source, text};
 use regex::Regex;
 
 use crate::Result;
+use crate::notes::Notes;
 
 /// A file's text, or a part of it.
 pub struct Text {
@@ -42,17 +43,20 @@ impl Text {
         Error::new(format!("{}:{line}: {message}", self.name))
     }
 
-    /// Gives an error about a YAML value its snippet of this text.
-    pub fn quoted_in(&self, error: Error) -> Error {
-        error.quoting(&[Source {
+    fn source(&self) -> Source {
+        Source {
             name: self.name.clone(),
             text: self.text.clone(),
-        }])
+        }
     }
 }
 
 pub struct Input {
     pub file: Text,
+    /// The file's path, absolute.
+    pub path: PathBuf,
+    /// Those of the YAML files that it has led to.
+    others: RefCell<Vec<Source>>,
     /// The file's folder, absolute.
     pub folder: PathBuf,
     /// The scenario's.
@@ -65,26 +69,40 @@ impl Input {
         let failed = |cause| Error::new(format!("cannot read {}: {cause}", path.display()));
         Ok(Self {
             file: Text::read(path).map_err(failed)?,
+            path: folder_of(path)?.join(path.file_name().unwrap_or_default()),
+            others: RefCell::default(),
             folder: folder_of(path)?,
             destination: folder_of(destination)?,
             gave_relative_paths: Cell::new(false),
         })
     }
 
+    /// Gives the number for the places in another YAML file.
+    pub fn add_source(&self, file: &Text) -> u32 {
+        let mut others = self.others.borrow_mut();
+        others.push(file.source());
+        others.len().try_into().unwrap_or(u32::MAX)
+    }
+
+    /// Gives an error about a YAML value its snippet.
+    pub fn quoted_in(&self, error: Error) -> Error {
+        error.quoting(&[&[self.file.source()], &self.others.borrow()[..]].concat())
+    }
+
     /// Makes a path of the file absolute. It need not exist.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        let joined = match (path.strip_prefix("~/"), env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => self.folder.join(path),
-        };
-        let mut plain = PathBuf::new();
-        for part in joined.components() {
-            match part {
-                Component::ParentDir => drop(plain.pop()),
-                _ => plain.push(part),
-            }
+        resolve(&self.folder, path)
+    }
+
+    /// Whether a bind must be dropped, as only this machine's own kernel gives it a meaning.
+    pub fn is_of_the_machine(&self, path: &Path, notes: &mut Notes) -> bool {
+        let live = ["/dev", "/proc", "/sys", "/run", "/var/run", "/lib/modules"];
+        let is_live = live.iter().any(|it| path.starts_with(it)) && !path.starts_with(&self.folder);
+        if is_live {
+            let message = "dropped the binds of this machine's devices, sockets and kernel";
+            notes.about(message, path.display());
         }
-        plain
+        is_live
     }
 
     /// An absolute path as the scenario should have it: relative if it lies in its folder.
@@ -108,6 +126,23 @@ impl Input {
         let private = ["/tmp", "/run", "/dev/shm"];
         private.iter().any(|it| path.starts_with(it)) && !path.starts_with(&self.destination)
     }
+}
+
+/// A path from a folder, without `~`, `.` and `..`.
+pub fn resolve(folder: &Path, path: &str) -> PathBuf {
+    let at_home = path.strip_prefix("~/").or((path == "~").then_some(""));
+    let joined = match (at_home, env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => folder.join(path),
+    };
+    let mut plain = PathBuf::new();
+    for part in joined.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            _ => plain.push(part),
+        }
+    }
+    plain
 }
 
 /// Whether YAML or JSON text seems to have this key. It need not parse, so that a mistake in it

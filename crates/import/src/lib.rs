@@ -3,6 +3,7 @@
 //! Each of the [`FORMATS`] knows its files by their content, and fills in a `Draft`, which prints
 //! as YAML. What it drops or guesses goes into the `Notes`. A new format is a module and a row.
 
+mod compose;
 mod containerlab;
 mod dotenv;
 mod draft;
@@ -48,6 +49,12 @@ pub struct Options {
     pub images: Option<PathBuf>,
     /// A lab's images that are not saved come from their registries.
     pub pull: bool,
+    /// Compose files that override the first, in order.
+    pub overrides: Vec<PathBuf>,
+    /// Compose's profiles to enable.
+    pub profiles: Vec<String>,
+    /// In place of a Compose project's `.env`.
+    pub env_files: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -82,6 +89,12 @@ const FORMATS: &[Format] = &[
         },
     },
     Format {
+        name: "a Compose file",
+        recognises: compose::recognises,
+        flags: &["--images", "a second file", "--profile", "--env-file"],
+        convert: compose::convert,
+    },
+    Format {
         name: "a containerlab file",
         recognises: containerlab::recognises,
         flags: &["--images", "--pull"],
@@ -113,14 +126,11 @@ pub fn import(file: &Path, destination: &Path, options: &Options) -> Result<Impo
     let format = recognise(&input)?;
     options.check(format)?;
     let mut notes = Notes::default();
-    let mut draft = (format.convert)(&input, options, &mut notes)
-        .map_err(|error| input.file.quoted_in(error))?;
+    let mut draft =
+        (format.convert)(&input, options, &mut notes).map_err(|error| input.quoted_in(error))?;
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let stand_ins = std::mem::take(&mut draft.stand_ins);
     let body = draft.into_yaml();
-    if body.contains("{{i}}") || input.file.text.contains("{{host}}") {
-        notes.say("netlapse replaces `{{i}}` and `{{host}}` in a host's text; the file has them");
-    }
     Ok(Imported {
         yaml: format!(
             "{HEADING}{}, {}.\n{body}",
@@ -151,6 +161,9 @@ impl Options {
             ("--rate", self.rate.is_some()),
             ("--images", self.images.is_some()),
             ("--pull", self.pull),
+            ("a second file", !self.overrides.is_empty()),
+            ("--profile", !self.profiles.is_empty()),
+            ("--env-file", !self.env_files.is_empty()),
         ];
         let unfit = |(flag, given): &(&str, bool)| *given && !format.flags.contains(flag);
         match flags.into_iter().find(unfit) {

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use netlapse_scenario::foreign::literal;
+
 const WIDTH: usize = 120;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -27,11 +29,20 @@ impl Map {
 
     /// Adds or replaces a value. An empty list or map is left out.
     pub fn put(&mut self, key: &str, value: impl Into<Yaml>) {
-        let value = value.into();
+        self.insert(key, value);
+        self.0.pop_if(|(_, value)| value.is_empty_collection());
+    }
+
+    /// The same, where an empty one has a meaning.
+    pub fn insert(&mut self, key: &str, value: impl Into<Yaml>) {
         self.0.retain(|(it, _)| it != key);
-        if !value.is_empty_collection() {
-            self.0.push((key.to_owned(), value));
-        }
+        self.0.push((key.to_owned(), value.into()));
+    }
+
+    /// Written so that a host gets each text as it is, `{{host}}` and all.
+    pub fn literal(self) -> Self {
+        let entry = |(key, value): (String, Yaml)| (literal(&key), value.literal());
+        Self(self.0.into_iter().map(entry).collect())
     }
 
     pub fn extend(&mut self, other: Map) {
@@ -58,6 +69,14 @@ impl<T: Into<Yaml>> From<Vec<T>> for Yaml {
 }
 
 impl Yaml {
+    fn literal(self) -> Self {
+        match self {
+            Self::Text(text) => Self::Text(literal(&text)),
+            Self::List(items) => Self::List(items.into_iter().map(Self::literal).collect()),
+            Self::Map(map) => Self::Map(map.literal()),
+        }
+    }
+
     pub fn is_empty_collection(&self) -> bool {
         match self {
             Self::Text(_) => false,

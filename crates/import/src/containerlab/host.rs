@@ -1,5 +1,7 @@
 //! A Linux node as a host: its image, files and commands.
 
+use std::path::Path;
+
 use netlapse_image::is_bare_root;
 use netlapse_scenario::foreign::Value;
 use netlapse_units::Size;
@@ -7,12 +9,12 @@ use netlapse_units::Size;
 use super::interfaces;
 use super::node::{Node, Role};
 use crate::Result;
-use crate::draft::Draft;
+use crate::draft::{Draft, known_as};
 use crate::images::{self, Images};
 use crate::input::{Input, quoted, required, scalar, words};
 use crate::notes::Notes;
 use crate::programs::{GUEST_PATH, search};
-use crate::yaml::Map;
+use crate::yaml::{Map, Yaml};
 
 const KEYS: &[&str] = &[
     "kind",
@@ -22,6 +24,8 @@ const KEYS: &[&str] = &[
     "env",
     "env-files",
     "labels",
+    "hostname",
+    "aliases",
     "type",
     "sysctls",
     "entrypoint",
@@ -57,7 +61,12 @@ enum Root {
 
 impl Lab<'_> {
     pub fn host(&self, node: &Node, draft: &mut Draft, notes: &mut Notes) -> Result<Map> {
-        let mut host = Map::default();
+        let (long, own) = (self.long_name(node), node.get("hostname"));
+        let mut names = vec![own.map_or(Ok(node.old_name), scalar)?, node.old_name, &long];
+        for alias in node.items("aliases") {
+            names.push(scalar(alias)?);
+        }
+        let mut host = known_as(&node.name, &names, notes);
         let route = |via| Map::default().with("to", "default").with("via", via);
         let routes = Vec::from_iter(node.gateways.iter().map(route));
         if node.role != Role::Linux {
@@ -77,7 +86,7 @@ impl Lab<'_> {
         merge(node, "sysctls", &mut sysctl)?;
         host.put("sysctl", sysctl);
         host.put("routes", routes);
-        host.put("files", self.files(node, notes)?);
+        self.bind(node, &mut host, notes)?;
         let setup = [
             interfaces::bridging(node),
             interfaces::renaming(node, notes),
@@ -138,33 +147,30 @@ impl Lab<'_> {
             .replace("__clabNodeName__", node.old_name)
     }
 
-    fn files(&self, node: &Node, notes: &mut Notes) -> Result<Map> {
-        let mut files = Map::default();
+    fn bind(&self, node: &Node, host: &mut Map, notes: &mut Notes) -> Result<()> {
+        let (mut files, mut mounts) = (Map::default(), Map::default());
         for bind in node.items("binds") {
             let text = self.expand(node, scalar(bind)?);
             let [from, to, ..] = text.split(':').collect::<Vec<_>>()[..] else {
                 return Err(bind.expected("`source:destination`"));
             };
             let source = self.input.resolve(from);
-            let is_live = ["/dev", "/proc", "/sys", "/run", "/var/run", "/lib/modules"]
-                .iter()
-                .any(|it| source.starts_with(it));
-            if is_live && !source.starts_with(&self.input.folder) {
-                notes.about(
-                    "dropped the binds of this machine's devices, sockets and kernel",
-                    from,
-                );
+            if self.input.is_of_the_machine(&source, notes) {
+                continue;
             } else if source.is_file() || source.is_dir() {
                 notes.say("binds became copies: only what a host writes under /out is kept");
-                files.put(
-                    to,
-                    Map::default().with("from", self.input.for_scenario(&source)),
-                );
+                // A folder hides what the image has there, but /out stays the host's own.
+                let covers =
+                    source.is_dir() && to.starts_with('/') && !Path::new(to).starts_with("/out");
+                let keys = Map::default().with("from", self.input.for_scenario(&source));
+                if covers { &mut mounts } else { &mut files }.put(to, keys);
             } else {
                 notes.about("dropped the binds of what is not there", from);
             }
         }
-        Ok(files)
+        host.put("mounts", mounts);
+        host.put("files", files);
+        Ok(())
     }
 
     fn processes(&self, node: &Node, root: Root, notes: &mut Notes) -> Result<Vec<Map>> {
@@ -173,33 +179,36 @@ impl Lab<'_> {
             common.set("at", format!("{}s", delay.integer(0..=u32::MAX)?));
         }
         let mut run = Vec::new();
-        let parts = ["entrypoint", "cmd"]
-            .into_iter()
-            .filter_map(|key| node.get(key));
-        let argv = parts.map(words).collect::<Result<Vec<_>>>()?.concat();
-        let follows_image = root == Root::Image && node.get("entrypoint").is_none();
+        let part = |key| node.get(key).map_or(Ok(Vec::new()), words);
+        let (entrypoint, cmd) = (part("entrypoint")?, part("cmd")?);
+        let argv = [&entrypoint[..], &cmd].concat();
         let is_unknown = |it: &String| !it.contains('/') && search(GUEST_PATH, it).is_none();
         if root == Root::Machine && argv.first().is_some_and(is_unknown) {
             let command = format!("`{}` of {}", argv[0], node.name);
             notes.about("dropped the commands that need their image", command);
-        } else if follows_image || !argv.is_empty() {
+        } else if root == Root::Image || !argv.is_empty() {
             let mut main = Map::default().with("name", "main");
-            main.put(if follows_image { "args" } else { "cmd" }, argv);
+            if root == Root::Image {
+                main.put("entrypoint", entrypoint);
+                main.put("args", cmd);
+            } else {
+                main.put("cmd", argv);
+            }
             if let Some(user) = node.get("user") {
                 main.set("user", user.text("a user")?);
             }
             run.push(main.with("daemon", true));
         }
-        let mut script = String::new();
+        let mut all = Vec::new();
         for command in commands(node, notes)? {
-            let argv = words(command)?;
-            let line = Vec::from_iter(argv.iter().map(|it| quoted(&self.expand(node, it))));
-            // As no shell starts it in containerlab, `cd`, `exit` and `A=1` are programs too.
-            script += &format!("(exec {})\n", line.join(" "));
+            all.push(Vec::from_iter(
+                words(command)?.iter().map(|it| self.expand(node, it)),
+            ));
         }
-        if !script.is_empty() {
+        if !all.is_empty() {
             // containerlab logs a command that fails, and goes on.
-            let mut exec = Map::default().with("name", "exec").with("cmd", script);
+            let mut exec = Map::default().with("name", "exec");
+            exec.put("cmd", one_by_one(&all, root));
             if root == Root::Image {
                 exec.set("user", 0);
             }
@@ -208,6 +217,27 @@ impl Lab<'_> {
         run.iter_mut().for_each(|it| it.extend(common.clone()));
         Ok(run)
     }
+}
+
+/// No shell starts them in containerlab. So `cd`, `exit` and `A=1` are programs too, and an image
+/// need not have one.
+fn one_by_one(commands: &[Vec<String>], root: Root) -> Yaml {
+    if root == Root::Machine {
+        let line = |it: &Vec<String>| Vec::from_iter(it.iter().map(|it| quoted(it))).join(" ");
+        let lines = commands.iter().map(|it| format!("(exec {})\n", line(it)));
+        return Yaml::Text(lines.collect());
+    }
+    let mut separator = "THEN".to_owned();
+    while commands.iter().any(|it| it.contains(&separator)) {
+        separator.push('_');
+    }
+    let words = commands
+        .iter()
+        .flat_map(|it| [&separator].into_iter().chain(it));
+    let argv = ["/usr/bin/netlapse-each".to_owned()]
+        .into_iter()
+        .chain(words.cloned());
+    Vec::from_iter(argv).into()
 }
 
 /// Those of the stages, then those of `exec`.

@@ -79,7 +79,7 @@ pub fn convert(input: &Input, options: &Options, notes: &mut Notes) -> Result<Dr
     };
     for node in nodes.iter().filter(|it| it.role != Role::Bridge) {
         let host = lab.host(node, &mut draft, notes)?;
-        draft.hosts.push((node.name.clone(), host));
+        draft.hosts.push((node.name.clone(), host.literal()));
     }
     notes.say(
         "a lab has no end, so the run stops after `exec`, or at 5min: add your checks under `run`",

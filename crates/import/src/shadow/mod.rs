@@ -12,10 +12,9 @@ use netlapse_scenario::foreign::Value;
 use netlapse_units::{Rate, Span};
 
 use crate::Result;
-use crate::draft::Draft;
+use crate::draft::{Draft, known_as};
 use crate::input::{Input, has_key, quoted, required};
 use crate::notes::Notes;
-use crate::yaml::Map;
 
 const HOST_KEYS: &[&str] = &[
     "network_node_id",
@@ -101,7 +100,8 @@ pub fn convert(input: &Input, notes: &mut Notes) -> Result<Draft> {
         if index + 1 == hosts.len() {
             run.extend(reader.keeper(stop, notes));
         }
-        let (mut keys, mut setup) = (Map::default(), vec![data.setup(input, &cwd)]);
+        let mut keys = known_as(&host.name, &[host.old_name], notes);
+        let mut setup = vec![data.setup(input, &cwd)];
         if let Some(address) = loopbacks.get(index) {
             keys.set("loopback", address);
             setup.push(format!(

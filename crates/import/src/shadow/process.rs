@@ -55,6 +55,7 @@ impl<'a> Reader<'a> {
         let read = |value| {
             Ok(self
                 .process(value, folder, &mut names, notes)?
+                .literal()
                 .with("cwd", cwd))
         };
         list.items().iter().map(read).collect()
