@@ -1,6 +1,7 @@
 """`netlapse import`: what it prints must run, and behave as the other tool's file says."""
 
 import gzip
+import json
 import lzma
 import re
 
@@ -207,6 +208,63 @@ def test_shadows_graph_gives_its_delays(lab):
     assert "src 11.0.0.1 " in result.output("a", "ip")
     assert re.search(r"\[a, node0\].*rate: 18Mbit, reverse: \{rate: 140Mbit", body(lab))
     assert re.search(r"\[b, node0\].*rate: 2\.097152Mbit", body(lab))
+
+
+@pytest.mark.parametrize(("back", "address"), [(100, "11.0.0.9"), (60, "100.0.0.1")])
+def test_shadows_direct_paths_take_no_detour(lab, back, address):
+    delays = {(0, 0): 4, (0, 1): 100, (1, 0): back, (0, 2): 10, (2, 0): 10, (1, 2): 10, (2, 1): 10}
+    nodes = "".join(f"node [ id {it} ]" for it in range(3))
+    edges = "".join(
+        f'edge [ source {a} target {b} latency "{it} ms" packet_loss {int({a, b} == {1, 2})} ]'
+        for (a, b), it in delays.items()
+    )
+    rates = {"bandwidth_up": "1 Gbit", "bandwidth_down": "1 Gbit"}
+    pings = [{"path": "ping", "args": f"-c 2 {it}"} for it in ["www.far.test", "c", "twin"]]
+    lost = {"path": "ping", "args": "-c 2 -W 1 c", "expected_final_state": {"exited": 1}}
+    hosts = {
+        "a": {"network_node_id": 0, "processes": pings},
+        "twin": {"network_node_id": 0, "processes": [{"path": "true"}]},
+        "www.far.test": {"network_node_id": 1, "processes": [lost, {"path": "hostname"}]},
+        "c": {"network_node_id": 2, "ip_addr": address, "processes": [{"path": "true"}]},
+    }
+    graph = {"type": "gml", "inline": f"graph [ directed 1 {nodes} {edges} ]"}
+    network = {"use_shortest_path": False, "graph": graph}
+    hosts = {name: it | rates for name, it in hosts.items()}
+    convert(lab, json.dumps({"general": {"stop_time": 9}, "network": network, "hosts": hosts}))
+    result = lab.run(imported(lab), "--checkpoint-at", "20ms")
+    trips = [least_round_trip(result.output("a", it)) for it in ["ping", "ping-2", "ping-3"]]
+    assert trips == pytest.approx([100 + back, 20, 8], abs=0.3)
+    assert result.output("www-far-test", "hostname") == "www.far.test\n"
+    resumed = lab.netlapse("resume", result.out, "--out", "again.out", out="again.out")
+    assert resumed.digest == result.digest
+
+
+def test_shadow_loses_only_packets_with_a_payload(lab):
+    serve = "import socket; s = socket.create_server(('', 80)); s.accept()[0].recv(1); exit(1)"
+    call = (
+        "import socket, time; s = socket.create_connection(('a', 80)); s.send(b'x'); time.sleep(5)"
+    )
+    convert(
+        lab,
+        f"""
+        general: {{stop_time: 9}}
+        network:
+          graph:
+            type: gml
+            inline: >
+              graph [ node [ id 0 host_bandwidth_up "1 Gbit" host_bandwidth_down "1 Gbit" ]
+              edge [ source 0 target 0 latency "10 ms" packet_loss 1.0 ] ]
+        hosts:
+          a:
+            network_node_id: 0
+            processes: [{{path: python3, args: [-c, "{serve}"], expected_final_state: running}}]
+          b:
+            network_node_id: 0
+            processes: [{{path: python3, args: [-c, "{call}"], start_time: 1}}]
+        """,
+    )
+    ended = lab.run(imported(lab)).process("b", "python3")["ended_seconds"]
+    assert ended == pytest.approx(6.04, abs=0.02)
 
 
 def test_shadows_expectations_hold_and_fail_as_there(lab):

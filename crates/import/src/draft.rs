@@ -25,6 +25,7 @@ pub struct Draft {
     link_names: Names,
     pub volumes: Map,
     pub gateways: Map,
+    pub sites: Map,
     /// Of hosts, routers and switches.
     pub names: Names,
     pub stand_ins: Vec<String>,
@@ -94,6 +95,7 @@ impl Draft {
             ("routers:", dead_ends.into()),
             ("switches:", self.switches.into()),
             ("links:", self.links.into()),
+            ("sites:", self.sites.into()),
             ("volumes:", self.volumes.into()),
             ("gateways:", self.gateways.into()),
         ];

@@ -264,8 +264,18 @@ impl Channel {
         };
         let impairments = self.impairments.as_mut();
         let is_impaired = impairments.is_some_and(|it| it.lose(&self.settings));
-        let is_lost = self.loss.chance(self.settings.loss);
+        let is_lost = self.loses(self.settings.loss, frame);
         (!is_lost && !is_impaired).then_some(times)
+    }
+
+    #[inline]
+    pub fn loses(&mut self, chance: Probability, frame: &[u8]) -> bool {
+        let is_empty = || {
+            let packet = packet::Packet::parse(frame);
+            packet.is_none_or(|it| !it.has_payload(frame))
+                || packet::Discovery::parse(frame).is_some()
+        };
+        self.loss.chance(chance) && !(self.settings.spares_empty && is_empty())
     }
 
     /// When a frame arrives that would do so at `arrival` if it were alone on the wire.

@@ -34,6 +34,7 @@ mod report;
 mod router;
 mod samples;
 mod seats;
+mod sites;
 mod switch;
 mod trace;
 mod traffic;

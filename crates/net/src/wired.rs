@@ -17,6 +17,7 @@ use crate::packet::Stamp;
 use crate::plan::{Conditions, Role};
 use crate::router::{Forwarding, Router, Surroundings};
 use crate::samples::{Flows, Gauges};
+use crate::sites::Atlas;
 use crate::switch::Switch;
 use crate::traffic::Source;
 use crate::wires::{Event, Wires};
@@ -212,6 +213,7 @@ impl Medium for Wired {
             (Role::Switch, Some(medium)) => Device::Hub(Hub::new(scenario, topology, id, medium)),
         };
         let mut wires = Wires::new(scenario, topology, &Self::taps(scenario, plan));
+        wires.atlas = Atlas::new(scenario, plan).map(Into::into);
         let mut sources = Vec::new();
         for (stream, traffic) in scenario.traffic.iter().enumerate() {
             let addresses = plan.addresses_of_traffic(traffic);

@@ -6,8 +6,10 @@ mod managed;
 mod sampling;
 mod saved;
 
+use std::sync::Arc;
+
 use netlapse_scenario::{NodeId, Scenario, Trace};
-use netlapse_units::Time;
+use netlapse_units::{Span, Time};
 use rustc_hash::FxHashSet;
 
 use crate::agenda::Agenda;
@@ -15,6 +17,7 @@ use crate::channel::{Channel, Sender};
 use crate::plan::{InterfaceId, Topology};
 use crate::pool::{Frame, Pool};
 use crate::samples::{Gauges, Holder};
+use crate::sites::Atlas;
 use crate::traffic::Sinks;
 use crate::{Barriers, Capture, Delivery, Tap, Wakes};
 use border::Border;
@@ -45,6 +48,7 @@ impl Default for Event {
 struct Outlet {
     host: Option<(NodeId, u16)>,
     is_from_host: bool,
+    sender: NodeId,
     /// Whether background traffic ends at `host`.
     is_sink: bool,
     captured: bool,
@@ -67,6 +71,7 @@ pub(crate) struct Wires {
     pub barriers: Barriers,
     pub sinks: Sinks,
     traces: Vec<Trace>,
+    pub atlas: Option<Arc<Atlas>>,
     seed: u64,
     pub wakes: Wakes,
     /// By host: the first frame in flight to each port, as the port and its peer.
@@ -96,6 +101,7 @@ impl Wires {
             outlets.push(Outlet {
                 host: (peer.node < hosts).then_some((peer.node, peer.port)),
                 is_from_host: interface.node < hosts,
+                sender: interface.node,
                 is_sink: sinks.contains(&peer.node),
                 captured: taps[interface.link].is_on,
             });
@@ -110,6 +116,7 @@ impl Wires {
             barriers: Barriers::default(),
             sinks: Sinks::new(&scenario.traffic),
             traces: scenario.traces.clone(),
+            atlas: None,
             seed: scenario.seed,
             wakes: Wakes::default(),
             firsts: vec![Agenda::new(); hosts],
@@ -231,6 +238,12 @@ impl Wires {
             Some((host, _)) if outlet.is_sink => self.sinks.claim(host, bytes),
             _ => None,
         };
+        let further = match (self.atlas.as_ref()).and_then(|it| it.way(outlet.sender, bytes)) {
+            Some((_, loss)) if self.channels[from].loses(loss, bytes) => {
+                return self.drop_frame_at(from, start, frame);
+            }
+            way => way.map_or(Span::ZERO, |it| it.0),
+        };
         let size = bytes.len();
         self.sample_sent(from, start, frame);
         let channel = &mut self.channels[from];
@@ -238,6 +251,8 @@ impl Wires {
         if stamp.is_none() {
             received = channel.moderate(start, received, size);
         }
+        // A packet for a near site overtakes one for a far site.
+        received += further;
         channel.count(start, received, frame, &self.pool);
         if outlet.captured {
             let entry = (from, channel.counters.packets, self.pool.share(frame));

@@ -6,6 +6,7 @@ mod link;
 mod metric;
 mod mounts;
 mod radio;
+mod sites;
 mod traffic;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub use link::*;
 pub use metric::*;
 pub use mounts::*;
 pub use radio::*;
+pub use sites::*;
 pub use traffic::*;
 
 /// An index into [`Scenario::nodes`].
@@ -69,6 +71,7 @@ pub struct Scenario {
     pub metrics: Vec<Metric>,
     /// In the order written.
     pub gateways: Vec<Gateway>,
+    pub sites: Sites,
     /// In the order written.
     pub volumes: Vec<Volume>,
     /// Holds the volumes, if any is mounted. It is the last host, and its links are the last links.
@@ -215,6 +218,8 @@ pub struct Host {
     pub aliases: Vec<String>,
     /// One that lies in another comes after it.
     pub mounts: Vec<Mount>,
+    /// Its row and column in [`Scenario::sites`].
+    pub site: Option<usize>,
 }
 
 impl Host {

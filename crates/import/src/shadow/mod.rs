@@ -4,6 +4,7 @@ mod addresses;
 mod graph;
 mod network;
 mod process;
+mod table;
 pub mod units;
 
 use std::path::PathBuf;
@@ -83,7 +84,7 @@ pub fn convert(input: &Input, notes: &mut Notes) -> Result<Draft> {
     draft.settings.set("until", stop);
     draft.settings.set("date", "2000-01-01");
     let hosts = hosts(&root, &mut draft, notes)?;
-    let loopbacks = network::build(
+    let placements = network::build(
         input,
         required(&root, "network")?,
         &hosts,
@@ -102,7 +103,10 @@ pub fn convert(input: &Input, notes: &mut Notes) -> Result<Draft> {
         }
         let mut keys = known_as(&host.name, &[host.old_name], notes);
         let mut setup = vec![data.setup(input, &cwd)];
-        if let Some(address) = loopbacks.get(index) {
+        if let Some(site) = &placements[index].site {
+            keys.set("site", site);
+        }
+        if let Some(address) = placements[index].loopback {
             keys.set("loopback", address);
             setup.push(format!(
                 "ip route change $(ip route show default) src {address}"

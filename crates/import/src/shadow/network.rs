@@ -10,7 +10,7 @@ use netlapse_scenario::foreign::Value;
 use netlapse_units::{Rate, Span};
 
 use super::graph::{Way, Ways, edges_in_use};
-use super::{Host, addresses, bandwidth, units};
+use super::{Host, addresses, bandwidth, table, units};
 use crate::draft::Draft;
 use crate::graph::Graph;
 use crate::input::{Input, required};
@@ -27,26 +27,72 @@ const ALONE: Way = Way {
     passes: 1.0,
 };
 
-/// Returns the hosts' addresses if they cannot be on the links, and else none.
+/// Where a host is, beyond its link.
+pub struct Placement {
+    /// Shadow's address, if that cannot be on the link.
+    pub loopback: Option<Ipv4Addr>,
+    pub site: Option<String>,
+}
+
 pub fn build(
     input: &Input,
     network: &Value,
     hosts: &[Host],
     draft: &mut Draft,
     notes: &mut Notes,
-) -> Result<Vec<Ipv4Addr>> {
+) -> Result<Vec<Placement>> {
     notes.drop_other_keys(network, "`network`", &["graph", "use_shortest_path"])?;
     let text = super::graph::text(input, required(network, "graph")?)?;
     let graph = gml::parse(&text)?;
     let ways = super::graph::ways(&graph, notes)?;
     let homes = homes(&graph, hosts)?;
-    let access = access(&graph, &ways, &homes)?;
     let addresses = addresses::assign(hosts)?;
-    let subnet = addresses::common_subnet(&addresses).filter(|_| access.len() == 1);
-
     let shortest = network
         .get("use_shortest_path")
         .map_or(Ok(true), Value::bool)?;
+    // Between two nodes there is no other way to take.
+    let is_table = !shortest && BTreeSet::from_iter(&homes).len() > 2;
+    let is_one = is_table || homes.iter().all(|it| *it == homes[0]);
+    let subnet = addresses::common_subnet(&addresses).filter(|_| is_one);
+    if subnet.is_none() {
+        notes.say("each host has Shadow's address on `lo` and sends from it; `eth0` has another");
+    }
+    let placement = |(address, &home): (&Ipv4Addr, _)| Placement {
+        loopback: subnet.is_none().then_some(*address),
+        site: is_table.then(|| table::site_name(&graph, home)),
+    };
+    let placements = addresses.iter().zip(&homes).map(placement).collect();
+    let has_loss = ways.values().any(|it| it.passes < 1.0);
+    let attach = |draft: &mut Draft, index: usize, node: &str, way: Way| {
+        let host = &hosts[index];
+        let mut keys = host_link(&graph, host, homes[index], way)?;
+        if has_loss {
+            keys.set("loss_of", "payload");
+        }
+        if let Some(length) = subnet {
+            let address = format!("{}/{length}", addresses[index]);
+            keys.put("addresses", Map::default().with(&host.name, address));
+        }
+        draft.link(&host.name, node, keys);
+        Ok(())
+    };
+    if is_table {
+        let (hub, way) = (
+            draft.names.for_node("internet"),
+            table::build(&graph, &ways, &homes, &mut draft.sites)?,
+        );
+        if subnet.is_some() {
+            &mut draft.switches
+        } else {
+            &mut draft.routers
+        }
+        .push(hub.clone());
+        return (0..hosts.len())
+            .try_for_each(|it| attach(draft, it, &hub, way))
+            .map(|()| placements);
+    }
+
+    let access = access(&graph, &ways, &homes)?;
     let edges = edges_in_use(
         &graph,
         &ways,
@@ -71,23 +117,18 @@ pub fn build(
         draft.switches.extend(names.values().cloned());
     } else {
         draft.routers.extend(names.values().cloned());
-        notes.say("each host has Shadow's address on `lo` and sends from it; `eth0` has another");
     }
 
-    for ((host, home), address) in hosts.iter().zip(&homes).zip(&addresses) {
-        let mut keys = host_link(&graph, host, *home, access[home])?;
-        if let Some(length) = subnet {
-            keys.put(
-                "addresses",
-                Map::default().with(&host.name, format!("{address}/{length}")),
-            );
-        }
-        draft.link(&host.name, &names[home], keys);
+    for (index, home) in homes.iter().enumerate() {
+        attach(draft, index, &names[home], access[home])?;
     }
     for &[a, b] in &edges {
         let halves = [a, b].into_iter().filter_map(|it| access.get(&it).copied());
         let name = format!("{}-{}", names[&a], names[&b]);
-        let keys = edge_link(&ways, [a, b], &Vec::from_iter(halves), &name, notes);
+        let mut keys = edge_link(&ways, [a, b], &Vec::from_iter(halves), &name, notes);
+        if has_loss {
+            keys.set("loss_of", "payload");
+        }
         draft.link(&names[&a], &names[&b], keys);
     }
 
@@ -97,17 +138,10 @@ pub fn build(
             notes.about(message, format!("{} by {}", names[node], half.delay * 2));
         }
     }
-    if !shortest && access.len() > 2 {
-        notes.say("dropped `use_shortest_path: false`: a packet takes a detour if that is faster");
-    }
     if ways.keys().any(|&[a, b]| a < b && !edges.contains(&[a, b])) {
         notes.say("dropped the nodes and edges that lie on no path between hosts");
     }
-    Ok(if subnet.is_some() {
-        Vec::new()
-    } else {
-        addresses
-    })
+    Ok(placements)
 }
 
 /// Each host's node.

@@ -16,6 +16,8 @@ pub(super) const FRAGMENT_OFFSET: u16 = 0x1fff;
 pub(super) const DONT_FRAGMENT: u16 = 0x4000;
 
 const HOP_BY_HOP: u8 = 0;
+const TCP: u8 = 6;
+const UDP: u8 = 17;
 const ROUTING: u8 = 43;
 const FRAGMENT: u8 = 44;
 const DESTINATION_OPTIONS: u8 = 60;
@@ -103,6 +105,18 @@ impl Packet {
 
     pub(super) fn payload<'a>(&self, frame: &'a [u8]) -> &'a [u8] {
         &self.bytes(frame)[self.header_length..]
+    }
+
+    /// Whether it carries more than the header of TCP or UDP.
+    pub fn has_payload(&self, frame: &[u8]) -> bool {
+        let payload = self.payload(frame);
+        let header = match self.protocol {
+            _ if self.is_fragment => 0,
+            TCP => payload.get(12).map_or(0, |it| usize::from(it >> 4) * 4),
+            UDP => 8,
+            _ => 0,
+        };
+        payload.len() > header
     }
 
     pub fn is_icmp(&self) -> bool {

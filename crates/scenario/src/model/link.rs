@@ -8,6 +8,8 @@ pub struct Direction {
     pub delay: Span,
     pub rate: Rate,
     pub loss: Probability,
+    /// `loss`, and that between sites, passes over frames with no payload.
+    pub spares_empty: bool,
     pub queue: Queue,
     /// The largest Ethernet payload, from 68 to 65,535.
     pub mtu: u32,
@@ -33,6 +35,7 @@ impl Default for Direction {
             delay: Span::from_millis(1),
             rate: Rate::from_bits_per_second(1_000_000_000),
             loss: Probability::ZERO,
+            spares_empty: false,
             queue: Queue::Packets(1_000),
             mtu: 1_500,
             jitter: Span::ZERO,

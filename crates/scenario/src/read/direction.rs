@@ -35,6 +35,8 @@ keys! {
     pub(super) const DIRECTION = "a link's direction", with SETTABLE {
         /// The largest Ethernet payload. Default: 1500.
         mtu: integer,
+        /// Which frames `loss` applies to: all, or those with a payload. Default: all.
+        loss_of: "all" | "payload",
         /// Active queue management. Default: none, for drop-tail.
         aqm: "none" | "codel" | "fq_codel" | "red" | CODEL | FQ_CODEL | RED,
         /// `aqm` marks the packets that allow it, in place of dropping them. Default: false.
@@ -110,6 +112,9 @@ impl Reader<'_> {
             settings(fields)?.iter().for_each(|it| direction.apply(it));
             direction.mtu = fields.or("mtu", direction.mtu, |mtu| {
                 mtu.integer(LEAST_MTU..=MOST_MTU)
+            })?;
+            direction.spares_empty = fields.or("loss_of", direction.spares_empty, |it| {
+                it.choice(&[("all", false), ("payload", true)])
             })?;
             direction.ecn = fields.or("ecn", direction.ecn, Value::bool)?;
         }

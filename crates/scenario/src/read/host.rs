@@ -55,6 +55,8 @@ keys! {
         hostname: text,
         /// More names that resolve to it.
         aliases: (text),
+        /// The one of `sites` that it is at.
+        site: text,
     }
 
     const FILE = "a file" {
@@ -137,6 +139,7 @@ impl Reader<'_> {
             hostname,
             aliases: fields.list("aliases", alias)?,
             mounts,
+            site: fields.optional("site", |it| self.site(it))?,
         })
     }
 }

@@ -14,6 +14,7 @@ mod mounts;
 mod node;
 mod process;
 mod radio;
+mod sites;
 mod timeline;
 mod traffic;
 
@@ -24,9 +25,9 @@ use std::time::UNIX_EPOCH;
 use chrono::{DateTime, Utc};
 use netlapse_units::{Size, Span, Time};
 
-use self::mounts::VOLUME;
 use self::{atm::ATM, events::EVENT, gateway::GATEWAY, host::HOST, link::LINK};
 use self::{measurements::METRIC, node::ROUTER, node::SWITCH, radio::RADIO, traffic::TRAFFIC};
+use self::{mounts::VOLUME, sites::SITE};
 use crate::keys::{Fields, keys};
 use crate::limits::Budget;
 use crate::names::Names;
@@ -50,6 +51,8 @@ keys! {
         atm: ATM,
         /// Background traffic, by name.
         traffic: {TRAFFIC},
+        /// A table of delay and loss between the places that hosts are at, by name.
+        sites: {SITE | (text)},
         /// Folders that hosts share: names, or a map from names.
         volumes: {VOLUME} | (text),
         /// Faults and changes at given times.
@@ -109,6 +112,7 @@ struct Reader<'a> {
     /// Each trace's position in [`Scenario::traces`], by its path as written.
     traces: HashMap<String, usize>,
     images: image::Opened,
+    site_names: Names<usize>,
 }
 
 impl Reader<'_> {
@@ -140,7 +144,9 @@ pub fn scenario(root: Value, path: &Path, sets: &[Set]) -> Result<Scenario> {
         patterns: HashSet::new(),
         traces: HashMap::new(),
         images: image::Opened::new(),
+        site_names: Names::default(),
     };
+    fields.optional("sites", |section| reader.sites(section))?;
     reader.volumes(fields.items("volumes"))?;
     reader.nodes(&fields)?;
     fields.optional("traffic", |section| reader.traffic(section))?;
@@ -216,6 +222,7 @@ fn settings(fields: &Fields, path: &Path) -> Result<Scenario> {
         )?,
         metrics: Vec::new(),
         gateways: Vec::new(),
+        sites: Default::default(),
         volumes: Vec::new(),
         volume_host: None,
         sources: Vec::new(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use netlapse_units::{Probability, Rate, Size, Span, Time};
 use {netlapse_atm as atm, netlapse_image as image, netlapse_radio as radio};
@@ -34,6 +35,8 @@ saved! {
         sample: Option<Span>,
         metrics: Vec<Metric>,
         gateways: Vec<Gateway>,
+        #[serde(default)]
+        sites: Sites,
         #[serde(default)]
         volumes: Vec<Volume>,
         #[serde(default)]
@@ -83,6 +86,8 @@ saved! {
         aliases: Vec<String>,
         #[serde(default)]
         mounts: Vec<Mount>,
+        #[serde(default)]
+        site: Option<usize>,
     }
 
     struct SavedMount for Mount {
@@ -98,6 +103,9 @@ saved! {
         Disk(it: String),
         Volume(it: usize),
     }
+
+    #[derive(Default)]
+    struct SavedSites for Sites { count: usize, delays: Arc<[Span]>, losses: Arc<[Probability]> }
 
     struct SavedVolume for Volume { name: String, size: Size, from: Option<PathBuf> }
 
@@ -170,6 +178,8 @@ saved! {
         delay: Span,
         rate: Rate,
         loss: Probability,
+        #[serde(default)]
+        spares_empty: bool,
         queue: Queue,
         mtu: u32,
         jitter: Span,

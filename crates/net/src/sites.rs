@@ -1,0 +1,41 @@
+//! What the table of sites adds to a packet on its first link.
+
+use std::net::IpAddr;
+
+use netlapse_scenario::{NodeId, Scenario, Sites};
+use netlapse_units::{Probability, Span};
+use rustc_hash::FxHashMap;
+
+use crate::Plan;
+use crate::packet::Packet;
+
+#[derive(Debug)]
+pub(crate) struct Atlas {
+    table: Sites,
+    /// By host.
+    homes: Vec<Option<usize>>,
+    by_address: FxHashMap<IpAddr, usize>,
+}
+
+impl Atlas {
+    /// `None` if no host is at a site.
+    pub fn new(scenario: &Scenario, plan: &Plan) -> Option<Self> {
+        let homes = Vec::from_iter(scenario.hosts().map(|(.., host)| host.site));
+        let placed = (0..).zip(&homes).filter_map(|(id, it)| Some((id, (*it)?)));
+        let addresses =
+            placed.flat_map(|(id, site)| plan.unique_addresses(id).map(move |it| (it, site)));
+        let by_address: FxHashMap<_, _> = addresses.collect();
+        (!by_address.is_empty()).then(|| Self {
+            table: scenario.sites.clone(),
+            homes,
+            by_address,
+        })
+    }
+
+    /// For a frame that `node` sends, if both it and the packet's destination are at sites.
+    pub fn way(&self, node: NodeId, frame: &[u8]) -> Option<(Span, Probability)> {
+        let from = (*self.homes.get(node)?)?;
+        let to = *self.by_address.get(&Packet::parse(frame)?.destination)?;
+        Some(self.table.between(from, to))
+    }
+}
