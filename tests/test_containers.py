@@ -104,6 +104,17 @@ def test_users_and_names_are_as_under_docker(lab, image):
     assert [result.output("client", it) for it in "23"] == ["4321\n", "{{i}} {{!host}} 1\n"]
 
 
+def test_a_name_server_gives_what_the_hosts_file_has(lab):
+    script = (
+        "ip=$(getent hosts db | cut -d ' ' -f 1); echo $ip\n"
+        "for it in DB.test $ip absent; do getent -s dns hosts $it || echo none; done"
+    )
+    hosts = {"db": {"aliases": ["db.test"]}, "client": {"name_server": True, "run": script}}
+    result = lab.run({"hosts": hosts, "links": [{"between": ["db", "client"]}]})
+    address, *answers = result.output("client").split()
+    assert answers == [address, "DB.test", address, "db", "none"]
+
+
 def test_mounts_cover_and_a_disks_folders_outlive_a_crash(lab, image):
     (lab.folder / "site").mkdir()
     (lab.folder / "site/page").write_text("page\n")

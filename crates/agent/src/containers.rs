@@ -33,12 +33,15 @@ pub struct Health {
     pub timeout: Option<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Storage {
+/// What a [`Host`](crate::Host) has no fields for.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provision {
     /// A mount comes after those that it lies in.
-    Mounts(Vec<Mount>),
+    pub mounts: Vec<Mount>,
     /// The host serves these on all its interfaces.
-    Volumes(Vec<Volume>),
+    pub volumes: Vec<Volume>,
+    /// It answers its own DNS queries from `/etc/hosts`.
+    pub has_name_server: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use commands::{Activity, ActivityKind, Exec, Handling, Window};
-pub use containers::{Backing, Health, Manner, Mount, Restart, Storage, Volume};
+pub use containers::{Backing, Health, Manner, Mount, Provision, Restart, Volume};
 pub use events::{Aqm, Change, Codel, Disk, Entry, Past, Red};
 pub use wire::{Decoder, MAX_MESSAGE, WireError, encode};
 
@@ -80,7 +80,7 @@ pub enum Order {
     /// Carries a forwarded port's traffic.
     Relay(relay::Flow, relay::Piece),
     /// Comes just before [`Order::Configure`], and adds to it.
-    Provide(Storage),
+    Provide(Provision),
     /// Like [`Order::Start`]. Each later start is answered by [`Report::Started`] too.
     Run(Box<Process>, Manner),
     /// Signals a process of [`Order::Run`], which then does not start again.

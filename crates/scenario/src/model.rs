@@ -216,6 +216,8 @@ pub struct Host {
     pub hostname: Option<String>,
     /// More names that resolve to it.
     pub aliases: Vec<String>,
+    /// It answers its own DNS queries from `/etc/hosts`.
+    pub has_name_server: bool,
     /// One that lies in another comes after it.
     pub mounts: Vec<Mount>,
     /// Its row and column in [`Scenario::sites`].

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use netlapse_agent::relay::Relay;
-use netlapse_agent::{Change, Common, Host, Manner, Order, Report, Root, Storage};
+use netlapse_agent::{Change, Common, Host, Manner, Order, Provision, Report, Root};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Resource, Rlimit};
@@ -16,6 +16,7 @@ use crate::commands::Commands;
 use crate::environment::Environment;
 use crate::failure::{Context, Failure, Result};
 use crate::kernel::Control;
+use crate::names::NameServer;
 use crate::processes::Processes;
 use crate::spawn::Children;
 use crate::volumes::{self, server::Server};
@@ -52,25 +53,17 @@ fn run(control: &mut Control) -> Result<Infallible> {
     let folder = prepare(common)?;
     control.send(&Report::Prepared)?;
 
-    let (storage, order) = match control.next_order()? {
-        Order::Provide(storage) => (storage, control.next_order()?),
-        order => (Storage::Mounts(Vec::new()), order),
+    let (provision, order) = match control.next_order()? {
+        Order::Provide(provision) => (provision, control.next_order()?),
+        order => (Provision::default(), order),
     };
     let Order::Configure(host) = order else {
         return Err(out_of_turn());
     };
-    let (environment, changes, volumes) = configure(control, *host, &storage, &folder)?;
+    let mut duties = configure(control, *host, &provision, &folder)?;
     let rsh = rsh::server::listen().or_broken("listen for netlapse-rsh")?;
     control.send(&Report::Configured)?;
 
-    let mut duties = Duties {
-        processes: Processes::new(environment),
-        charges: Charges::default(),
-        commands: Commands::default(),
-        changes,
-        relay: Relay::default(),
-        volumes,
-    };
     loop {
         serve(control, &children, &rsh, &mut duties)?;
     }
@@ -84,6 +77,7 @@ struct Duties {
     changes: Changes,
     relay: Relay,
     volumes: Option<Server>,
+    names: Option<NameServer>,
 }
 
 fn out_of_turn() -> Failure {
@@ -117,9 +111,9 @@ fn prepare(common: Common) -> Result<PathBuf> {
 fn configure(
     control: &Control,
     host: Host,
-    storage: &Storage,
+    provision: &Provision,
     folder: &Path,
-) -> Result<(Environment, Changes, Option<Server>)> {
+) -> Result<Duties> {
     let mut identity = host.identity;
     identity.seed = host.past.as_ref().map_or(identity.seed, |past| past.seed);
     control.identify(&identity)?;
@@ -132,18 +126,25 @@ fn configure(
     }
     rustix::system::sethostname(host.name.as_bytes()).or_refused("set the host name")?;
     etc::write_identity(&host)?;
-    let (own, served) = match storage {
-        Storage::Mounts(own) => (&own[..], None),
-        Storage::Volumes(served) => (&[][..], Some(served)),
-    };
-    let attachments = mounts::make(own, host.disk.as_ref())?;
+    if provision.has_name_server {
+        etc::use_own_name_server()?;
+    }
+    let attachments = mounts::make(&provision.mounts, host.disk.as_ref())?;
     files::install(&host.files)?;
-    mounts::seal(own)?;
+    mounts::seal(&provision.mounts)?;
     let indices = network::configure(control, &host)?;
     volumes::client::start(attachments, &indices)?;
-    let server = served.map(|it| Server::start(it, &indices)).transpose()?;
-    let changes = Changes::new(host.interfaces, indices);
-    Ok((Environment::new(folder, host.env), changes, server))
+    let served = Some(&provision.volumes).filter(|it| !it.is_empty());
+    let names = provision.has_name_server.then(NameServer::start);
+    Ok(Duties {
+        volumes: served.map(|it| Server::start(it, &indices)).transpose()?,
+        names: names.transpose().or_broken("start the name server")?,
+        processes: Processes::new(Environment::new(folder, host.env)),
+        charges: Charges::default(),
+        commands: Commands::default(),
+        changes: Changes::new(host.interfaces, indices),
+        relay: Relay::default(),
+    })
 }
 
 /// Sleeps until something happens, and deals with it.
@@ -160,6 +161,7 @@ fn serve(
         changes,
         relay,
         volumes,
+        names,
     } = duties;
     let timeouts = [
         processes.until_next_probe(),
@@ -175,6 +177,7 @@ fn serve(
     ];
     sources.extend(commands.sources().chain(relay.sources()));
     sources.extend(volumes.iter().flat_map(Server::sources));
+    sources.extend(names.iter().map(NameServer::source));
     retry_on_intr(|| poll(&mut sources, timeout.as_ref())).or_broken("wait")?;
     let [ended, ordered, called] = [0, 1, 2].map(|it| !sources[it].revents().is_empty());
 
@@ -226,6 +229,7 @@ fn serve(
         rsh::server::accept(rsh, processes.environment());
     }
     volumes.iter_mut().for_each(Server::pump);
+    names.iter().for_each(NameServer::pump);
     for report in [processes.probe()?, charges.act(processes, control)].concat() {
         control.send(&charges.review(report))?;
     }

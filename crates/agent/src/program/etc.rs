@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::net::Ipv4Addr;
 use std::path::Path;
 
 use netlapse_agent::{Common, Host};
@@ -10,6 +11,8 @@ use crate::failure::{Context, Result};
 use crate::files::create_afresh;
 
 pub const HOSTS: &str = "/etc/hosts";
+/// Where a container finds Docker's.
+pub const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 11);
 
 const HOSTNAME: &str = "/etc/hostname";
 const MACHINE_ID: &str = "/etc/machine-id";
@@ -42,6 +45,13 @@ pub fn write_defaults() -> Result<()> {
     // Made here so that each host has only to fill them.
     replace(HOSTNAME, "")?;
     replace(MACHINE_ID, "")
+}
+
+pub fn use_own_name_server() -> Result<()> {
+    replace(
+        "/etc/resolv.conf",
+        &format!("nameserver {NAME_SERVER}\noptions ndots:0\n"),
+    )
 }
 
 pub fn write_common(common: &Common) -> Result<()> {

@@ -14,6 +14,7 @@ mod failure;
 mod files;
 mod kernel;
 mod mounts;
+mod names;
 mod netlink;
 mod network;
 mod oom;

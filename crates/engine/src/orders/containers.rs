@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use netlapse_agent::{self as agent, Order, Root, Storage};
+use netlapse_agent::{self as agent, Order, Provision, Root};
 use netlapse_net::Plan;
 use netlapse_scenario::{Backing, Host, Mount, NodeId, Process, Restart, Scenario};
 use netlapse_units::Span;
@@ -11,19 +11,18 @@ use crate::kinds::kind;
 
 /// What must come just before a host's `configure`, if anything.
 pub fn provide(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> Option<Order> {
-    let storage = if scenario.volume_host == Some(id) {
-        Storage::Volumes(volumes(scenario))
-    } else if host.mounts.is_empty() {
-        return None;
-    } else {
-        let all = host.mounts.iter().map(|it| agent::Mount {
-            path: it.path.clone(),
-            backing: backing(scenario, plan, id, it),
-            is_read_only: it.is_read_only,
-        });
-        Storage::Mounts(all.collect())
+    let mounts = host.mounts.iter().map(|it| agent::Mount {
+        path: it.path.clone(),
+        backing: backing(scenario, plan, id, it),
+        is_read_only: it.is_read_only,
+    });
+    let served = (scenario.volume_host == Some(id)).then(|| volumes(scenario));
+    let provision = Provision {
+        mounts: mounts.collect(),
+        volumes: served.unwrap_or_default(),
+        has_name_server: host.has_name_server,
     };
-    Some(Order::Provide(storage))
+    (provision != Provision::default()).then_some(Order::Provide(provision))
 }
 
 fn backing(scenario: &Scenario, plan: &Plan, id: NodeId, mount: &Mount) -> agent::Backing {

@@ -3,7 +3,7 @@
 use netlapse_scenario::foreign::Value;
 use netlapse_units::Size;
 
-use super::{Container, Project, Service, entries, environment, key, nested, units};
+use super::{Container, Project, Service, entries, environment, key, nested, ports, units};
 use crate::Result;
 use crate::draft::Draft;
 use crate::images::to_pull;
@@ -57,6 +57,7 @@ pub const MEMORY: Size = Size::from_bytes(4 << 30);
 /// Beyond a container's limit, as a host has a kernel to hold too.
 const KERNEL_BYTES: u64 = 64 << 20;
 const MOST_CORES: u64 = 64;
+const DNS_PORT: u16 = 53;
 
 impl Project<'_> {
     pub(super) fn machine(
@@ -101,6 +102,10 @@ impl Project<'_> {
         }
         if let Some(name) = key(keys, "hostname") {
             host.set("hostname", scalar(name)?);
+        }
+        // Docker's takes no port from the container, and ours does.
+        if !ports::serves(keys, DNS_PORT) {
+            host.set("name_server", true);
         }
         let (mut env, mut sysctl) = (Map::default(), Map::default());
         for (name, value) in environment::of(keys, &mut self.scope(notes))? {

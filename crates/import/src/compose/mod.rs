@@ -127,7 +127,8 @@ fn services<'a>(
         let count = count.map_or(Ok(1), |it| it.integer(0..=MOST_CONTAINERS))?;
         total += count;
         if total > MOST_CONTAINERS {
-            let message = format!("this makes {total} containers, and the limit is {MOST_CONTAINERS}");
+            let message =
+                format!("this makes {total} containers, and the limit is {MOST_CONTAINERS}");
             return Err(keys.error(message));
         }
         let fixed = key(keys, "container_name");

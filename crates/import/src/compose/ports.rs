@@ -72,6 +72,12 @@ pub(super) fn publish(project: &Project, draft: &mut Draft, notes: &mut Notes) -
     Ok(())
 }
 
+/// Whether the service says that it listens on a port.
+pub fn serves(service: &Value, port: u16) -> bool {
+    let mut all = ["ports", "expose"].iter().flat_map(|it| items(service, it));
+    all.any(|it| read(it).is_ok_and(|it| it.inside.contains(&port)))
+}
+
 fn read(item: &Value) -> Result<Published<'_>> {
     let (address, outside, inside, protocol) = match item.as_text() {
         Some(text) => {

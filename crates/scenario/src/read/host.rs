@@ -55,6 +55,8 @@ keys! {
         hostname: text,
         /// More names that resolve to it.
         aliases: (text),
+        /// It answers DNS queries at 127.0.0.11 from its /etc/hosts, as under Docker. Default: false.
+        name_server: bool,
         /// The one of `sites` that it is at.
         site: text,
     }
@@ -138,6 +140,7 @@ impl Reader<'_> {
             image,
             hostname,
             aliases: fields.list("aliases", alias)?,
+            has_name_server: fields.or("name_server", false, Value::bool)?,
             mounts,
             site: fields.optional("site", |it| self.site(it))?,
         })

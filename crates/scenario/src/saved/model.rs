@@ -85,6 +85,8 @@ saved! {
         #[serde(default)]
         aliases: Vec<String>,
         #[serde(default)]
+        has_name_server: bool,
+        #[serde(default)]
         mounts: Vec<Mount>,
         #[serde(default)]
         site: Option<usize>,
