@@ -1,7 +1,8 @@
 //! One direction of a circuit: the shaper at its start, and what arrives at its end.
 
 use netlapse_netkit::{IfAny, Inbox, SavedFrames, saved};
-use netlapse_units::{Rate, Stream};
+use netlapse_units::Time;
+use netlapse_units::{Rate, Stream, Trail};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -62,6 +63,7 @@ pub struct Flow {
     pub inbox: Inbox,
     pub counters: Counters,
     pub digest: u64,
+    pub trail: Trail,
 }
 
 impl Flow {
@@ -99,6 +101,7 @@ impl Flow {
             inbox: Inbox::default(),
             counters: Counters::default(),
             digest: 0,
+            trail: Trail::default(),
         };
         flow.plan();
         flow
@@ -190,6 +193,7 @@ impl Flow {
     #[inline]
     pub fn arrive(&mut self, cell: Cell) -> Option<Rm> {
         self.hash(cell.time ^ u64::from(cell.flags) << 56, cell.word);
+        self.trail.mark(Time::from_nanos(cell.time), self.digest);
         if let Some(rm) = cell.rm() {
             let is_forward = !rm.has(Rm::BACKWARD);
             return is_forward.then(|| self.destination.turn_round(rm, cell.time));
@@ -229,6 +233,8 @@ saved! {
         inbox: SavedFrames,
         counters: SavedCounters,
         digest: u64,
+        #[serde(default)]
+        trail: Trail,
     }
 }
 

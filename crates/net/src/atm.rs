@@ -8,6 +8,7 @@ use netlapse_netkit::{Damaged, Persist};
 use netlapse_scenario::{Action, Event, NodeId, Scenario};
 use netlapse_units::{Rate, Span, Time};
 
+use crate::report::PartTrail;
 use crate::{Barriers, Capture, Card, Changes, CircuitOutcome, Common, Content, Delivery, Limit};
 use crate::{LinkOutcome, Medium, Owns, Plan, Report, Route, Row, Seat, Segment, Table};
 use crate::{Tap, Wakes};
@@ -106,7 +107,8 @@ impl Medium for Atm {
             }
         }
         Self {
-            cells: Cells::new(&settings, scenario.seed, scenario.sample, |it| cards[it]),
+            cells: Cells::new(&settings, scenario.seed, scenario.sample, |it| cards[it])
+                .with_trails(&scenario.new_trail()),
             seats,
             senders,
             wakes: Wakes::default(),
@@ -204,6 +206,9 @@ impl Medium for Atm {
             report.digests.push(("circuit", name(), digests));
             for flow in flows.into_iter().filter(|flow| circuit.sends(flow % 2)) {
                 let [from, to] = settings.ends_of_flow(flow).map(|it| it.name.clone());
+                let trail =
+                    PartTrail::new("circuit", &circuit.name, Some(&from), cells.trail(flow));
+                report.trails.push(trail);
                 report.circuits.push(CircuitOutcome {
                     name: name(),
                     from,

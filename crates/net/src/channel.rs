@@ -2,7 +2,7 @@
 
 use netlapse_netkit::{Damaged, IfAny, Inbox, List, Maybe, Timed, ensure, saved};
 use netlapse_scenario::{BurstLoss, Direction, NodeId, Queue, Scenario, Setting, Trace};
-use netlapse_units::{Probability, Rate, Size, Span, Stream, Time};
+use netlapse_units::{Probability, Rate, Size, Span, Stream, Time, Trail};
 
 use crate::impairments::{Impairments, SavedImpairments};
 use crate::moderation::{Moderator, SavedModerator};
@@ -93,6 +93,8 @@ pub(crate) struct Managed {
 pub(crate) struct Channel {
     pub settings: Direction,
     pub counters: Counters,
+    /// Of its digest.
+    pub trail: Trail,
     pub is_up: bool,
     /// Present where the receiver is a host.
     pub moderator: Option<Moderator>,
@@ -128,6 +130,7 @@ impl Channel {
         let mut channel = Self {
             settings,
             counters: Counters::default(),
+            trail: Trail::default(),
             is_up: true,
             moderator: None,
             in_flight: Inbox::default(),
@@ -303,6 +306,7 @@ impl Channel {
         self.counters.bytes += pool.bytes(frame).len() as u64;
         let context = [self.counters.digest, start.as_nanos(), received.as_nanos()];
         self.counters.digest = pool.hash(frame, context);
+        self.trail.mark(start, self.counters.digest);
     }
 }
 
@@ -310,6 +314,8 @@ saved! {
     pub(crate) struct SavedChannel for Channel {
         settings: SavedDirection,
         counters: SavedCounters,
+        #[serde(default)]
+        trail: Trail,
         is_up: bool,
         moderator: IfAny<SavedModerator>,
         in_flight: List<Timed<usize>>,

@@ -53,7 +53,7 @@ pub use network::{Airtime, Changes, Crossing, Cut, Limit, Mail, Network, Parcel}
 pub use network::{RouteChange, Saved, SendError};
 pub use plan::{Card, Interface, Plan, PlanError, Route, Segment, Unwired};
 pub use radios::Radios;
-pub use report::{CircuitOutcome, LinkOutcome, RadioOutcome, Report, TrafficOutcome};
+pub use report::{CircuitOutcome, LinkOutcome, PartTrail, RadioOutcome, Report, TrafficOutcome};
 pub use samples::{Column, Flow, Key, Keys, Level, Party, Row, Sample, Table};
 pub use seats::Seat;
 pub use traffic::TrafficCounters;

@@ -6,6 +6,7 @@ use netlapse_scenario::{Action, Event, NodeId, Scenario};
 use netlapse_units::{Span, Time};
 
 use crate::medium::earliest;
+use crate::report::PartTrail;
 use crate::{Capture, Card, Changes, Common, Content, Delivery, Limit, LinkOutcome, Medium, Owns};
 use crate::{Plan, RadioOutcome, Report, Seat, Segment, Tap, Wakes};
 
@@ -80,7 +81,7 @@ impl Medium for Radios {
     }
 
     fn new(scenario: &Scenario, plan: &Plan) -> Self {
-        let radio = |id| Self::radio(scenario, plan, id);
+        let radio = |id| Self::radio(scenario, plan, id).with_trail(scenario.new_trail());
         Self {
             radios: (0..scenario.radios.len()).map(radio).collect(),
             hosts: (scenario.radios.iter().map(|it| it.members.clone())).collect(),
@@ -174,6 +175,7 @@ impl Medium for Radios {
         for (written, radio) in scenario.radios.iter().zip(&self.radios) {
             let name = || written.name.clone();
             report.digests.push(("radio", name(), [radio.digest(), 0]));
+            (report.trails).push(PartTrail::new("radio", &written.name, None, radio.trail()));
             for (station, &host) in written.members.iter().enumerate() {
                 let (host, counters) = (&scenario.nodes[host].name, radio.counters(station));
                 report.links.push(LinkOutcome {

@@ -1,6 +1,7 @@
 //! What the media have done, for a run's outcome.
 
 use netlapse_atm::Class;
+use netlapse_units::Trail;
 use serde::{Deserialize, Serialize};
 
 use crate::TrafficCounters;
@@ -10,10 +11,32 @@ use crate::TrafficCounters;
 pub struct Report {
     /// The parts of the run's digest: a kind, a name, and hashes of all that it has carried.
     pub digests: Vec<(&'static str, String, [u64; 2])>,
+    pub trails: Vec<PartTrail>,
     pub links: Vec<LinkOutcome>,
     pub radios: Vec<RadioOutcome>,
     pub circuits: Vec<CircuitOutcome>,
     pub traffic: Vec<TrafficOutcome>,
+}
+
+/// How one part of the run's digest came about. It is stored in the output folder.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartTrail {
+    pub kind: String,
+    pub name: String,
+    /// The sender, for one direction of something.
+    pub from: Option<String>,
+    pub trail: Trail,
+}
+
+impl PartTrail {
+    pub fn new(kind: &str, name: &str, from: Option<&str>, trail: &Trail) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+            from: from.map(Into::into),
+            trail: trail.clone(),
+        }
+    }
 }
 
 /// What one sender put on any medium.

@@ -15,6 +15,7 @@ use crate::lookahead::{Bounds, Distances};
 use crate::moderation::Moderator;
 use crate::packet::Stamp;
 use crate::plan::{Conditions, Role};
+use crate::report::PartTrail;
 use crate::router::{Forwarding, Router, Surroundings};
 use crate::samples::{Flows, Gauges};
 use crate::sites::Atlas;
@@ -357,6 +358,9 @@ impl Medium for Wired {
             let ends = [0, 1].map(|end| self.counters(id, end));
             (report.digests).push(("link", link.name.clone(), ends.map(|it| it.digest)));
             for (end, counters) in ends.into_iter().enumerate() {
+                let channel = &self.state.wires.channels[self.plan.topology().ends[id][end]];
+                let from = Some(&*scenario.nodes[link.ends[end]].name);
+                (report.trails).push(PartTrail::new("link", &link.name, from, &channel.trail));
                 report.links.push(LinkOutcome {
                     name: link.name.clone(),
                     from: name(link.ends[end]),

@@ -96,7 +96,9 @@ impl Wires {
             let name = format!("link/{}/{way}", link.name);
             let sender = Sender::of(scenario, interface.node);
             let settings = link.directions[interface.end].clone();
-            channels.push(Channel::new(settings, sender, scenario.seed, name));
+            let mut channel = Channel::new(settings, sender, scenario.seed, name);
+            channel.trail = scenario.new_trail();
+            channels.push(channel);
             let peer = &topology.interfaces[topology.peer(id)];
             outlets.push(Outlet {
                 host: (peer.node < hosts).then_some((peer.node, peer.port)),

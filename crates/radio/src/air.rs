@@ -7,7 +7,7 @@ use std::sync::Arc;
 use netlapse_netkit::{
     Damaged, Each, IfAny, Inbox, List, Persist, SavedFrames, Timed, ensure, saved,
 };
-use netlapse_units::{Rate, Stream, Time};
+use netlapse_units::{Rate, Stream, Time, Trail};
 use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -121,6 +121,7 @@ pub(crate) struct Air {
     pub woken: Vec<StationId>,
     pub captures: Option<Inbox>,
     pub digest: u64,
+    pub trail: Trail,
 }
 
 impl Air {
@@ -213,6 +214,7 @@ impl Air {
     fn add_to_digest(&mut self, sender: StationId, at: StationId, time: Time) {
         let words = [self.head(sender).hash, at as u64, time.as_nanos()];
         self.digest = xxh3_64_with_seed(words.map(u64::to_le_bytes).as_flattened(), self.digest);
+        self.trail.mark(self.now, self.digest);
     }
 }
 
@@ -225,6 +227,8 @@ saved! {
         now: Time,
         captures: IfAny<SavedFrames>,
         digest: u64,
+        #[serde(default)]
+        trail: Trail,
     }
     then |air| {
         let count = air.stations.len();

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use netlapse_netkit::{IfAny, Inbox, saved};
-use netlapse_units::{Span, Stream, Time};
+use netlapse_units::{Span, Stream, Time, Trail};
 
 use crate::air::{Air, ETHERNET_HEADER, Event, Frame, SavedAir, Station};
 use crate::dcf::{Dcf, SavedDcf};
@@ -62,6 +62,7 @@ impl Medium {
                 woken: Vec::new(),
                 captures: capture.then(Inbox::default),
                 digest: 0,
+                trail: Trail::default(),
             },
         }
     }
@@ -159,6 +160,17 @@ impl Medium {
     /// A chained hash of every frame sent and every delivery, with their times.
     pub fn digest(&self) -> u64 {
         self.air.digest
+    }
+
+    /// Keeps a trail of the digest.
+    #[must_use]
+    pub fn with_trail(mut self, trail: Trail) -> Self {
+        self.air.trail = trail;
+        self
+    }
+
+    pub fn trail(&self) -> &Trail {
+        &self.air.trail
     }
 
     /// Where a station is, unless a table stands in for places, and who hears it. This moves the

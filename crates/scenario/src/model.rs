@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use netlapse_image::Image;
 use netlapse_radio::Point;
-use netlapse_units::{Rate, Size, Span, Time};
+use netlapse_units::{Rate, Size, Span, Time, Trail};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Place, Source};
@@ -111,6 +111,12 @@ impl Scenario {
     /// Whether the link only carries volumes.
     pub fn is_hidden(&self, link: &Link) -> bool {
         self.volume_host == Some(link.ends[1])
+    }
+
+    /// For one part of the run's digest.
+    pub fn new_trail(&self) -> Trail {
+        let parts = self.nodes.len() + 2 * (self.links.len() + self.atm.circuits.len());
+        Trail::new(self.sample.unwrap_or(Span::from_millis(100)), parts)
     }
 
     /// An error found after loading, shown like the loader's own.

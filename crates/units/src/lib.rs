@@ -8,8 +8,10 @@ mod parse;
 mod quantity;
 mod random;
 mod time;
+mod trail;
 
 pub use parse::ParseError;
 pub use quantity::{Probability, Rate, Ratio, Size};
 pub use random::{Stream, derive_seed};
 pub use time::{Span, Time};
+pub use trail::Trail;

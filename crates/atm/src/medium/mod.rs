@@ -16,7 +16,7 @@ mod taps;
 use std::collections::VecDeque;
 
 use netlapse_netkit::Inbox;
-use netlapse_units::{Span, Time};
+use netlapse_units::{Span, Time, Trail};
 
 use crate::cell::{Cell, Store};
 use crate::flow::Flow;
@@ -182,6 +182,19 @@ impl Medium {
         let hops = self.hops[self.flows[flow].first_hop as usize..].iter();
         let own = hops.take_while(|hop| hop.flow == flow);
         Span::from_nanos(own.map(|hop| hop.waited / hop.passed.max(1)).sum())
+    }
+
+    /// Keeps a trail of each flow's digest.
+    #[must_use]
+    pub fn with_trails(mut self, trail: &Trail) -> Self {
+        self.flows
+            .iter_mut()
+            .for_each(|it| it.trail.clone_from(trail));
+        self
+    }
+
+    pub fn trail(&self, flow: usize) -> &Trail {
+        &self.flows[flow].trail
     }
 
     /// A hash of every cell that reached the end of a flow, with its time.

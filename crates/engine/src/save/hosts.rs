@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use netlapse_agent::Decoder;
-use netlapse_units::Time;
+use netlapse_units::{Time, Trail};
 use serde::{Deserialize, Serialize};
 
 use super::mirror::mirror;
@@ -15,6 +15,8 @@ pub struct SavedHost {
     decoder: SavedDecoder,
     configured: bool,
     digest: u64,
+    #[serde(default)]
+    trail: Trail,
     written: u64,
     watched: BTreeMap<usize, [Vec<u8>; 2]>,
     cut_bursts: u64,
@@ -25,7 +27,8 @@ pub struct SavedHost {
 }
 
 mirror!(struct HostState = SavedHost {
-    decoder, configured, digest, written, watched, cut_bursts, cut_sessions, busy_before, life,
+    decoder, configured, digest, trail, written, watched, cut_bursts, cut_sessions, busy_before,
+    life,
     commands = commands.into_iter().map(Into::into).collect(),
 });
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use netlapse_agent::Decoder;
 use netlapse_scenario::Scenario;
-use netlapse_units::Time;
+use netlapse_units::{Time, Trail};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::commands::Command;
@@ -28,6 +28,7 @@ impl State {
     pub(super) fn new(scenario: &Scenario, patterns: &Patterns) -> Self {
         let host = |id| HostState {
             watched: patterns.watch(id),
+            trail: scenario.new_trail(),
             ..HostState::default()
         };
         Self {
@@ -46,6 +47,7 @@ pub struct HostState {
     pub configured: bool,
     /// A chained hash of its output and exits, with their times.
     pub digest: u64,
+    pub trail: Trail,
     /// The bytes of its output and its log.
     pub written: u64,
     pub watched: Watched,
@@ -64,6 +66,7 @@ impl HostState {
     pub(super) fn digest(&mut self, time: Time, source: u64, bytes: &[u8]) {
         let context = [self.digest, time.as_nanos(), source].map(u64::to_le_bytes);
         self.digest = xxh3_64_with_seed(bytes, xxh3_64_with_seed(context.as_flattened(), 0));
+        self.trail.mark(time, self.digest);
     }
 }
 
