@@ -26,6 +26,7 @@ use std::path::Path;
 
 use netlapse_units::Time;
 
+pub use data::noting_files;
 pub use error::{Error, Place, Source};
 pub use model::*;
 pub use saved::SavedScenario;

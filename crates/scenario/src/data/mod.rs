@@ -4,9 +4,11 @@ pub mod number;
 mod sheet;
 mod table;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
@@ -16,6 +18,17 @@ use crate::{Error, Result};
 pub use table::{Column, Table};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+thread_local! {
+    static NOTED: RefCell<Option<BTreeSet<PathBuf>>> = const { RefCell::new(None) };
+}
+
+/// Calls `load`, and also returns the data files that it has read. A scenario holds their contents,
+/// and not their names, which must not tell two equal scenarios apart.
+pub fn noting_files<T>(load: impl FnOnce() -> T) -> (T, BTreeSet<PathBuf>) {
+    let outer = NOTED.replace(Some(BTreeSet::new()));
+    (load(), NOTED.replace(outer).unwrap_or_default())
+}
 
 pub struct DataFile<'a> {
     /// The path, as the scenario has it.
@@ -51,6 +64,7 @@ impl<'a> DataFile<'a> {
 
 /// A file's bytes, unpacked if it is gzipped.
 pub fn contents(path: &Path) -> io::Result<Vec<u8>> {
+    NOTED.with_borrow_mut(|noted| noted.as_mut().map(|it| it.insert(path.to_owned())));
     let bytes = bounded(std::fs::File::open(path)?)?;
     match bytes.starts_with(&GZIP_MAGIC) {
         true => bounded(MultiGzDecoder::new(&bytes[..])),
