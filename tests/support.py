@@ -15,6 +15,8 @@ EXAMPLES = ROOT / "examples"
 PROGRAMS = ROOT / "tests" / "programs"
 NETLAPSE = Path(os.environ.get("NETLAPSE", ROOT / "target/release/netlapse")).absolute()
 GUEST_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Where guests see the scenario's folder.
+HOME = "/_scenario/_7/_6/_5/_4/_3/_2/_1/_0"
 
 # Only catches hangs: no test depends on real time.
 HANG_SECONDS = float(os.environ.get("NETLAPSE_TEST_HANG_SECONDS", 400))

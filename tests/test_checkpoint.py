@@ -221,9 +221,7 @@ def test_with_nothing_shared_the_store_is_little_more_than_its_pages(lab, progra
 @pytest.fixture
 def saving(lab):
     """A run that takes checkpoints without end. Calling it resumes the first and the last."""
-    gate = lab.folder / "gate"
-    gate.write_text("shut")
-    loop = "until grep -q open gate; do head -c 1M /dev/urandom > /tmp/x; sleep 1; done; echo out"
+    loop = "until date | grep -q 2027; do head -c1M /dev/urandom > /tmp/x; sleep 1; done; echo out"
     scenario = {"until": "36500d", "hosts": {"a": host(script(loop))}}
     running = lab.start(scenario, "--checkpoint-every", "1s")
     store = running.out / "checkpoints"
@@ -232,12 +230,10 @@ def saving(lab):
     def assert_whole():
         count = len(list(store.glob("*.checkpoint")))
         assert len(memory(lab, running.out)["samples"]) == count >= 2
-        # Behind netlapse's back, so that the resumed runs end.
-        facts = gate.stat()
-        gate.write_text("open")
-        os.utime(gate, ns=(facts.st_atime_ns, facts.st_mtime_ns))
         for flags, seconds in ((["--at", "1s"], 1), ([], count)):
-            resumed = resume(lab, running.out, *flags)
+            # So that the resumed runs end.
+            leap = [{"at": f"{seconds + 1}s", "clock": "a", "step": "400d"}]
+            resumed = resume(lab, running.out, "--events", lab.write(leap, "leap.yaml"), *flags)
             assert resumed.summary["resumed_from"]["virtual_seconds"] == seconds
             assert resumed.output("a") == "out\n"
 
@@ -329,9 +325,10 @@ def test_a_host_file_that_changed_is_refused(lab):
     scenario = lab.write({"hosts": {"a": host("cat used; sleep 2")}}, "project/scenario.yaml")
     saved = lab.run(scenario, "--checkpoint-at", "1s")
     unused.write_text("another")
+    os.utime(used, (5, 5))
     assert_same(saved, resume(lab, saved.out))
     for change, words in [
-        (lambda: os.utime(used, (5, 5)), f"{used} has another modification time"),
+        (lambda: used.write_text("two"), f"{used} has other contents"),
         (lambda: used.write_text("three"), f"{used} had 3 bytes, and now has 5"),
         (used.unlink, f"{used} cannot be found"),
         (lambda: shutil.rmtree(folder), f"{folder}, is gone"),

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.scenarios import host, pair, python, script
+from tests.support import HOME
 
 
 def alone(*processes, **top):
@@ -171,7 +172,7 @@ def test_cwd_and_user(lab):
     processes = [{"cmd": report, "cwd": "inner"}, {"cmd": report, "cwd": "/usr", "user": "nobody"}]
     forbidden = {"cmd": "touch /etc/mine", "user": "nobody", "expect": 1}
     result = lab.run(alone(report, *processes, forbidden))
-    assert result.output("a", 1) == f"root {lab.folder}\n"
-    assert result.output("a", 2) == f"root {lab.folder}/inner\n"
+    assert result.output("a", 1) == f"root {HOME}\n"
+    assert result.output("a", 2) == f"root {HOME}/inner\n"
     assert result.output("a", 3) == "nobody /usr\n"
     assert "Permission denied" in result.errors("a", 4)

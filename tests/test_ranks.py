@@ -304,8 +304,9 @@ def test_a_rank_with_another_program_is_refused(lab):
     launcher = cluster(lab)
     lab.write("echo only on the first machine", "private/program")
     scenario = lab.write(pair(host("sh private/program")))
-    result = spread(lab, 2, "run", scenario, launcher=launcher, status=2)
-    assert "private/program differs from rank 0's: it has none" in result.summary["error"]
+    result = spread(lab, 2, "run", scenario, *places(a=1, b=0), launcher=launcher, status=2)
+    assert result.summary["error"].startswith("rank 1: its files differ from rank 0's")
+    assert "private/program: missing, then a file" in result.summary["error"]
 
 
 def test_a_failure_on_another_rank_ends_the_run_and_keeps_the_output(lab):

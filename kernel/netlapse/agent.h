@@ -76,6 +76,9 @@ struct nl_past {
  */
 #define NL_STOPPABLE	_IO('N', 5)
 
+/* Once /tmp, /run and /dev/shm are mounted: lets the scenario's real path lead through them. */
+#define NL_LEAD_TO_FOLDER _IO('N', 6)
+
 #define NL_ADD_DISK	_IOW('N', 16, struct nl_disk)
 #define NL_SET_DRIFT	_IOW('N', 17, struct nl_drift)
 #define NL_SET_PAST	_IOW('N', 18, struct nl_past)

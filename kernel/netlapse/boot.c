@@ -69,6 +69,7 @@ void __noreturn nl_start(long *arguments)
 	map(NL_STUBS_AT, NL_STUBS_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
 	    MAP_PRIVATE | MAP_ANONYMOUS, -1, "the call stubs");
 	map_ram();
+	nl_map_catalog(nl_channel->catalog_at);
 	nl_grow_descriptor_table();
 	nl_first_seat();
 }

@@ -44,11 +44,6 @@ void nl_open_channel(unsigned int index)
 	nl_channel->capabilities = NL_CAPABILITIES;
 }
 
-const char *nl_hidden_paths(void)
-{
-	return (void *)NL_CHANNEL_AT + NL_HIDDEN_AT;
-}
-
 void *nl_notes(void)
 {
 	return (void *)NL_BOARD_AT + NL_NOTES_AT;

@@ -27,7 +27,8 @@
  * Checkpoints hold their kernels, so this file and agent.h only grow: each
  * addition has a bit here. See docs/checkpoint-format.md.
  */
-#define NL_CAPABILITIES		0ULL
+#define NL_CAN_CATALOG		2ULL	/* takes its inputs from struct nl_catalog */
+#define NL_CAPABILITIES		NL_CAN_CATALOG
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -47,7 +48,7 @@ enum nl_fd {
 #define NL_CHANNEL_SIZE		(128ULL << 20)
 
 /* Within a channel. */
-#define NL_HIDDEN_AT		4096ULL	/* see nl_hidden_paths() */
+#define NL_HIDDEN_AT		4096ULL	/* without the catalog: NUL-ended paths of folders to hide */
 #define NL_OUTBOX_AT		8192ULL
 #define NL_OUTBOX_SIZE		((64ULL << 20) - NL_OUTBOX_AT)
 #define NL_OUTBOX_FULL		(4ULL << 20)
@@ -122,6 +123,9 @@ struct nl_channel {
 
 	/* Set by the kernel as it starts: its NL_CAPABILITIES. */
 	__u64 capabilities;
+
+	/* Set before the kernel starts: the catalog's offset in the board. */
+	__u64 catalog_at;
 };
 
 enum nl_kind {
@@ -134,7 +138,7 @@ enum nl_kind {
 	NL_CUT,		/* struct nl_cut: a burst was cut short */
 	NL_PARTED,	/* text: how the run differs from the replay log */
 	NL_FREE,	/* array of struct nl_span: RAM file bytes that hold nothing */
-	NL_USED,	/* struct nl_used and a host path: a file the guest relies on */
+	NL_USED,	/* without the catalog: struct nl_used and a file that the guest relies on */
 	NL_QUEUE,	/* struct nl_queue: the qdisc of `port` has changed */
 };
 
@@ -183,6 +187,66 @@ struct nl_span {
 struct nl_used {
 	__u64 size;
 	__s64 modified;		/* nanoseconds since 1970 */
+};
+
+/*
+ * The catalog holds all that a run's guests learn from this machine. A question
+ * goes to the host once, and its answer then stands for every guest. The engine
+ * may give answers beforehand, and follows the log of those that guests have used.
+ *
+ * Offsets count from the catalog's start, and 0 is none. An entry's bucket is
+ * the 32-bit FNV-1a of its key, with the subject XORed into the starting value.
+ */
+#define NL_CATALOG_SIZE		(1ULL << 30)
+#define NL_CATALOG_BUCKETS	16384
+
+struct nl_catalog {
+	__u64 taken;		/* bytes of entries after this header */
+	__u32 newest;		/* in the log */
+	__u32 sealed;		/* the host's files are not to be asked */
+	__u32 owners[2];	/* users and groups that guests see as root */
+	__u32 groups[2];
+	__u32 buckets[NL_CATALOG_BUCKETS];
+};
+
+/*
+ * What an entry is about, with its key and its body. A list has a DT_ byte, a
+ * name and a NUL for each item. A leaf is two __u32, and registers are four.
+ */
+enum nl_subject {
+	NL_ON_NAME = 1,		/* a guest's path: a link's target */
+	NL_ON_LISTING,		/* a guest's path: a list in order of name, of `size` items */
+	NL_ON_CONTENTS,		/* a guest's path: the host's file to open */
+	NL_ON_CPUID,		/* a leaf: registers */
+	NL_ON_CHANGE,		/* a guest's path, whose file is not as it was; only in the log */
+
+	/* The engine's rules for asking the host. */
+	NL_ON_ROOT,		/* a guest's path: the host's folder that it shows, or nothing */
+	NL_ON_HIDDEN,		/* a host's path that guests do not see */
+	NL_ON_AMENDMENT,	/* a guest's path: items that replace the host's; type 0 is none */
+	NL_ON_LACKING,		/* a leaf: the bits to clear in its registers */
+};
+
+struct nl_facts {
+	__u32 error;		/* ENODATA if the catalog is sealed and had no answer */
+	__u32 mode;
+	__u32 uid;
+	__u32 gid;
+	__u64 size;
+	__s64 modified;		/* nanoseconds since 1970 */
+	__s64 changed;		/* this and `inode` only for contents */
+	__u64 inode;
+};
+
+/* The key, the body and a NUL follow, padded to a multiple of 8. */
+struct nl_entry {
+	__u32 next;		/* in its bucket */
+	__u32 earlier;		/* in the log */
+	__u32 used;
+	__u32 subject;
+	__u32 key_size;
+	__u32 body_size;
+	struct nl_facts facts;
 };
 
 #endif

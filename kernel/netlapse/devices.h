@@ -25,11 +25,8 @@ void *nl_emit(enum nl_kind kind, u16 port, u32 size);
 /* Whether the engine wants QUEUE records. */
 bool nl_is_sampling(void);
 
-/*
- * The host paths that the guest must not see, which may differ at each launch.
- * Each is NUL-ended, and an empty one ends the list.
- */
-const char *nl_hidden_paths(void);
+/* What the processor answers, less all that would differ from run to run. */
+void nl_host_cpuid(u32 leaf, u32 subleaf, u32 result[4]);
 
 /* NL_NOTES_SIZE bytes, zero at first, shared with guests that run in parallel. */
 void *nl_notes(void);
@@ -60,9 +57,13 @@ const u64 *nl_host_file_leaks(const struct inode *inode, unsigned int *count);
 
 /* Called at launch. */
 void nl_grow_descriptor_table(void);
+void nl_map_catalog(u64 offset);
 
-/* Emits a USED record for each host file whose contents the guest has relied on. */
-void nl_survey_host_files(void);
+/* As the run first heard it. */
+void nl_cpuid(u32 leaf, u32 subleaf, u32 result[4]);
+
+/* For NL_LEAD_TO_FOLDER. */
+void nl_lead_to_folder(void);
 
 /* For NL_TASK_FLUSH. */
 void nl_flush_out(void);

@@ -157,7 +157,6 @@ void nl_deliver_signal(void);
 extern struct nl_spilled { unsigned long rcx, r11; } nl_spilled;
 
 void nl_trap_instructions(void);
-void nl_cpuid(u32 leaf, u32 subleaf, u32 result[4]);
 bool nl_emulate(void);
 void nl_handle_counter(void);
 void nl_plug_leaks(const struct inode *inode, unsigned long start, unsigned long end,

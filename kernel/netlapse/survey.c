@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Tells the engine what a copy of this parked machine can leave out, and what it needs. */
+/* Tells the engine what a copy of this parked machine can leave out. */
 #include <linux/mmzone.h>
 
 #include "machine.h"
@@ -31,5 +31,4 @@ void nl_survey(void)
 			list_for_each_entry(page, &cache->lists[list], pcp_list)
 				report_free(page, list / MIGRATE_PCPTYPES);
 	}
-	nl_survey_host_files();
 }

@@ -152,7 +152,7 @@ pub enum Status {
     Signal(u8),
 }
 
-/// Where a guest's files come from. Paths are this machine's, and absolute.
+/// Where a guest's files come from. Paths are those that its kernel knows them by.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Root {
     Machine,
@@ -165,7 +165,7 @@ pub enum Root {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Common {
     pub root: Root,
-    /// The scenario's folder: absolute, without symbolic links.
+    /// Where to show the scenario's folder: absolute, without symbolic links.
     pub folder: PathBuf,
     /// Lines of `ADDRESS NAME` for `/etc/hosts`. The agent adds those for `localhost`.
     pub hosts: String,

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::Args;
-use netlapse_engine::{Pace, Resumption, Schedule};
+use clap::builder::PossibleValuesParser;
+use netlapse_engine::{Pace, Schedule, feature_names};
 use netlapse_scenario::Overrides;
 use netlapse_session::{Branch, Settings, Start};
 use netlapse_units::{Span, Time};
@@ -47,7 +48,7 @@ pub struct Run {
 
 #[derive(Debug, Args)]
 pub struct Resume {
-    /// The output folder of a run that took checkpoints; it is left as it is
+    /// The output folder of a run that took checkpoints, or a pack with one; it is left as it is
     pub dir: PathBuf,
     /// The checkpoint's time [default: the latest]
     #[arg(long, value_name = "T")]
@@ -63,9 +64,6 @@ pub struct Resume {
     pub events: Option<PathBuf>,
     #[command(flatten)]
     pub common: Common,
-    /// Act as if this CPU lacked a feature
-    #[arg(long, value_name = "NAME", hide = true)]
-    pub without_cpu_feature: Vec<String>,
 }
 
 /// What every kind of single run takes.
@@ -89,6 +87,9 @@ pub struct Common {
     /// Print no progress line and no closing table
     #[arg(long, short)]
     pub quiet: bool,
+    /// Hide a feature of this CPU from guests, such as avx512f; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(feature_names()), hide_possible_values = true)]
+    pub without_cpu_feature: Vec<String>,
     /// Cut windows short at random, which must change no result
     #[arg(long, value_name = "SEED", hide = true)]
     pub split_windows: Option<u64>,
@@ -107,6 +108,7 @@ impl Common {
                 on_demand: false,
             },
             split_windows: self.split_windows,
+            lacking: self.without_cpu_feature.clone(),
             ..Settings::default()
         }
     }
@@ -135,9 +137,13 @@ impl Run {
 
 impl Resume {
     pub fn start(&self) -> Result<Start, Failure> {
-        let from = Resumption::open(&self.dir, self.at, &self.without_cpu_feature)?;
         let (seed, events) = (self.seed, self.events.clone());
-        Start::resume(from, &Branch { seed, events })
+        Start::reopen(
+            &self.dir,
+            self.at,
+            &self.common.without_cpu_feature,
+            &Branch { seed, events },
+        )
     }
 
     pub fn settings(&self) -> Settings {

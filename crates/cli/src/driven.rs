@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 use netlapse_engine::{Ending, Session};
+use netlapse_inputs::pack::is_pack;
 use netlapse_scenario::Overrides;
 use netlapse_session::{Branch, Conclusion, Driven, Settings, Start};
 use netlapse_units::Time;
@@ -21,7 +22,7 @@ use crate::terminal::tell;
 
 #[derive(Debug, Args)]
 pub struct Origin {
-    /// A scenario, or the output folder of a run that took checkpoints
+    /// A scenario, a pack, or the output folder of a run that took checkpoints
     #[arg(value_name = "FILE|DIR")]
     pub source: PathBuf,
     /// Run to this virtual time first, from the last checkpoint before it if DIR is given
@@ -50,13 +51,16 @@ pub struct Origin {
 impl Origin {
     pub fn open(&self) -> Result<Driven, Failure> {
         let (seed, sets) = (self.seed, self.set.clone());
-        let start = if !self.source.is_dir() {
+        let is_plain = sets.is_empty() && !self.pcap && self.folder.is_none();
+        let start = if is_plain && is_pack(&self.source) {
+            Start::unpack_before(&self.source, self.at, seed)?
+        } else if !self.source.is_dir() {
             Start::load(
                 &self.source,
                 self.folder.as_deref(),
                 &Overrides { seed, sets },
             )?
-        } else if sets.is_empty() && !self.pcap && self.folder.is_none() {
+        } else if is_plain {
             Start::resume_before(&self.source, self.at, &Branch { seed, events: None })?
         } else {
             let why = "--set, --pcap and --folder go with a scenario, not with a checkpoint";

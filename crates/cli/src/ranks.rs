@@ -107,7 +107,7 @@ fn take_part(team: &Arc<Team>, command: &Command) -> Result<Status, Failure> {
             &context,
         ),
         Command::GoOn { resume, spread } => {
-            let (open, lacking) = (|| resume.start(), &resume.without_cpu_feature);
+            let (open, lacking) = (|| resume.start(), &resume.common.without_cpu_feature);
             ranks::resume(
                 team,
                 open,

@@ -84,6 +84,7 @@ pub fn sweep(flags: Arguments) -> Result<Status, Failure> {
     let show = |tally: &Tally| line.iter_mut().for_each(|it| it.show(&progress(tally)));
     let swept = netlapse_session::sweep::sweep(&settings, &context(flags.quiet), show);
     drop(line);
+    let hint = swept.as_ref().ok().and_then(Swept::pack_hint);
     let Swept {
         sweep,
         out,
@@ -94,7 +95,7 @@ pub fn sweep(flags: Arguments) -> Result<Status, Failure> {
         let (table, footer, out) = (sweep.table(), footer(&tally), out.display());
         print(&format!("{table}\n{footer}\noutput in {out}\n"))?;
     }
-    tell(&sweep.failures());
+    tell(&(sweep.failures() + &hint.unwrap_or_default()));
     status
 }
 

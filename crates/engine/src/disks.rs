@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::{fs, io};
 
 use netlapse_guest::{Disk, Image};
+use netlapse_inputs::Hash;
+use netlapse_inputs::pack::Pack;
 use netlapse_scenario::{NodeId, Scenario};
 
 use crate::share::Share;
@@ -31,8 +33,11 @@ pub fn find_mke2fs() -> Option<PathBuf> {
     candidates.find(|program| program.is_file())
 }
 
+/// By host, and the hash of each size's contents.
+type Made = (BTreeMap<NodeId, Arc<Disk>>, BTreeMap<u64, Hash>);
+
 /// Formats each size once.
-pub fn make(scenario: &Scenario, share: &Share) -> io::Result<BTreeMap<NodeId, Arc<Disk>>> {
+pub fn make(scenario: &Scenario, share: &Share, pack: Option<&Pack>) -> io::Result<Made> {
     let (mut images, mut disks) = (BTreeMap::new(), BTreeMap::new());
     for (id, node, host) in scenario.hosts().filter(|it| share.holds(it.0)) {
         let Some(size) = host.disk.as_ref().map(|disk| disk.size.bytes()) else {
@@ -44,14 +49,27 @@ pub fn make(scenario: &Scenario, share: &Share) -> io::Result<BTreeMap<NodeId, A
         };
         let image = match images.entry(size) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let formatted = format(find_mke2fs().as_deref(), size, scenario.date);
-                new.insert(formatted.map_err(cannot)?)
-            }
+            Entry::Vacant(new) => new.insert(empty(size, scenario.date, pack).map_err(cannot)?),
         };
         disks.insert(id, Arc::new(Disk::from_image(image).map_err(cannot)?));
     }
-    Ok(disks)
+    let hashes = images
+        .iter()
+        .map(|(&size, it)| (size, Hash::of(&it.encode())));
+    Ok((disks, hashes.collect()))
+}
+
+/// The name of an empty disk in a pack.
+pub fn member(size: u64) -> PathBuf {
+    format!("disks/{size}").into()
+}
+
+pub fn empty(size: u64, date: i64, pack: Option<&Pack>) -> io::Result<Image> {
+    let Some(pack) = pack else {
+        return format(find_mke2fs().as_deref(), size, date);
+    };
+    let image = Image::decode(size, &fs::read(pack.folder.join(member(size)))?);
+    image.ok_or_else(|| io::Error::other("the pack's disk is malformed"))
 }
 
 fn format(mke2fs: Option<&Path>, size: u64, date: i64) -> io::Result<Image> {

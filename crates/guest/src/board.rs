@@ -5,7 +5,7 @@ use std::io;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::layout::{BELL_SIZE, CHANNEL_SIZE, CHANNELS_AT, Head, MAX_BELLS};
+use crate::layout::{BELL_SIZE, CATALOG_SIZE, CHANNEL_SIZE, CHANNELS_AT, Head, MAX_BELLS};
 use crate::sys::{self, Mapping, during};
 use crate::{Bell, cpu};
 
@@ -13,6 +13,8 @@ use crate::{Bell, cpu};
 #[derive(Debug)]
 pub struct Board {
     pub(crate) file: File,
+    /// The catalog follows the channels.
+    pub(crate) catalog_at: u64,
     mapping: Mapping,
 }
 
@@ -25,7 +27,7 @@ pub struct Seat {
 }
 
 impl Board {
-    /// The size of the file and of its mapping, of which little is ever touched.
+    /// The size of its mapping, of which little is ever touched.
     pub fn size(guests: usize) -> usize {
         CHANNELS_AT + guests * CHANNEL_SIZE
     }
@@ -34,14 +36,24 @@ impl Board {
         let size = Self::size(guests);
         let make = || {
             let file = sys::memfd(c"netlapse-board", 0)?;
-            file.set_len(size as u64)?;
+            file.set_len((size + CATALOG_SIZE) as u64)?;
             let mapping = Mapping::shared(&file, size)?;
             // Where shared memory gets huge pages unasked, each box would cost 2 MiB.
             // SAFETY: the advice changes no content.
             unsafe { libc::madvise(mapping.at(0, size).cast(), size, libc::MADV_NOHUGEPAGE) };
-            Ok(Self { file, mapping })
+            let catalog_at = size as u64;
+            Ok(Self {
+                file,
+                catalog_at,
+                mapping,
+            })
         };
         make().map_err(during("make the memory shared with the guests"))
+    }
+
+    /// The file that holds the catalog of inputs, and where.
+    pub fn catalog(&self) -> io::Result<(File, u64)> {
+        Ok((self.file.try_clone()?, self.catalog_at))
     }
 
     pub fn bell(&self, index: usize) -> Bell<'_> {

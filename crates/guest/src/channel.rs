@@ -73,6 +73,7 @@ impl Channel {
         let flags = if replaying { layout::REPLAYING } else { 0 };
         head.flags.store(flags, Relaxed);
         head.cpu.store(-1, Relaxed);
+        head.catalog_at.store(board.catalog_at, Relaxed);
         let mut channel = Self {
             board,
             index,

@@ -50,6 +50,30 @@ impl Image {
         Ok(image)
     }
 
+    /// Each run's offset and length, as 64-bit little-endian numbers, and its bytes.
+    pub fn encode(&self) -> Vec<u8> {
+        let run = |(at, run): &(u64, Vec<u8>)| {
+            [
+                &at.to_le_bytes(),
+                &(run.len() as u64).to_le_bytes(),
+                &run[..],
+            ]
+            .concat()
+        };
+        self.runs.iter().flat_map(run).collect()
+    }
+
+    pub fn decode(size: u64, mut bytes: &[u8]) -> Option<Self> {
+        let mut image = Self::blank(size);
+        while let Some((at, rest)) = bytes.split_first_chunk() {
+            let (length, rest) = rest.split_first_chunk()?;
+            let (run, rest) = rest.split_at_checked(usize::from_le_bytes(*length))?;
+            image.runs.push((u64::from_le_bytes(*at), run.to_vec()));
+            bytes = rest;
+        }
+        bytes.is_empty().then_some(image)
+    }
+
     pub(crate) fn to_ram_file(&self) -> io::Result<File> {
         let filled = self.runs.iter().map(|(at, run)| *at..at + run.len() as u64);
         let ram = empty_ram(self.size, &Vec::from_iter(filled))?;

@@ -19,7 +19,8 @@ mirror! {
     MAX_CORES: usize = 64;
     NEVER: u64 = u64::MAX;
 
-    CAPABILITIES: u64 = 0;
+    CAN_CATALOG: u64 = 2;
+    CAPABILITIES: u64 = CAN_CATALOG;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -32,6 +33,7 @@ mirror! {
     MAX_BELLS: usize = 131_072;
     CHANNELS_AT: usize = 16 << 20;
     CHANNEL_SIZE: usize = 128 << 20;
+    CATALOG_SIZE: usize = 1 << 30;
 
     HIDDEN_AT: usize = 4096;
     OUTBOX_AT: usize = 8192;
@@ -100,6 +102,7 @@ pub struct Head {
     pub thaw: AtomicU64,
     pub waiter: AtomicI32,
     pub capabilities: AtomicU64,
+    pub catalog_at: AtomicU64,
 }
 
 #[cfg(test)]
@@ -126,7 +129,7 @@ mod tests {
             )*};
         }
         fields!(version cores memory flags task horizon next_bell cpu patience status);
-        fields!(next_due inbox_at inbox_end outbox_end busy thaw waiter capabilities);
+        fields!(next_due inbox_at inbox_end outbox_end busy thaw waiter capabilities catalog_at);
         claim("sizeof(struct nl_channel)", &size_of::<Head>());
         claim("sizeof(struct nl_record)", &RECORD_SIZE);
         claim("offsetof(struct nl_record, size)", &8);

@@ -3,6 +3,8 @@
 use std::io;
 use std::time::Duration;
 
+use netlapse_inputs::Manifest;
+use netlapse_net::PartTrail;
 use netlapse_net::{CircuitOutcome, Damaged, LinkOutcome, RadioOutcome, TrafficOutcome};
 use netlapse_scenario::Expect;
 use netlapse_units::{Span, Time};
@@ -18,6 +20,9 @@ pub struct Outcome {
     /// A hash of every frame, output byte and exit, each with its time, and of what is left in
     /// `/out`, in hexadecimal.
     pub digest: String,
+    pub trails: Vec<PartTrail>,
+    /// `None` with a guest kernel that does not tell, as the first release's.
+    pub inputs: Option<Manifest>,
     /// Why the same seed may not give this digest again; empty if it will.
     pub unrepeatable_because: Vec<String>,
     /// In the scenario's order. Setup commands are not listed.

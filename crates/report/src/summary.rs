@@ -32,6 +32,7 @@ pub struct Summary {
     pub windows: u64,
     pub turns: u64,
     pub digest: Option<String>,
+    pub inputs: Option<String>,
     pub repeatable: bool,
     pub unrepeatable_because: Vec<String>,
     pub resumed_from: Option<ResumedFrom>,
@@ -188,6 +189,7 @@ impl Summary {
         self.checkpoints = outcome.effort.checkpoints.iter().map(Into::into).collect();
         self.ranks = outcome.effort.ranks.map(Into::into);
         self.digest = Some(outcome.digest);
+        self.inputs = outcome.inputs.map(|it| it.hash().to_string());
         self.unrepeatable_because = outcome.unrepeatable_because;
         self.processes = outcome.processes.into_iter().map(Into::into).collect();
         self.links = outcome.links;

@@ -51,12 +51,22 @@ impl Driven {
         &self,
         role: &str,
         context: &Context<'_>,
-        mut driver: impl FnMut(&mut Session<'_, '_>, &Path) -> Result<(), Ending> + Send,
+        driver: impl FnMut(&mut Session<'_, '_>, &Path) -> Result<(), Ending> + Send,
     ) -> Result<Conclusion, Failure> {
         let name = format!("{}-{role}", self.scenario().name);
         let run = Run::claim(&self.start, &name, &self.settings, context)?;
-        let (out, hosts) = (run.folder.path().to_owned(), self.scenario().host_count());
-        let at = self.at;
+        Ok(Self::hand_over(run, &self.start, self.at, driver))
+    }
+
+    pub(crate) fn hand_over(
+        mut run: Run<'_>,
+        start: &Start,
+        at: Time,
+        mut driver: impl FnMut(&mut Session<'_, '_>, &Path) -> Result<(), Ending> + Send,
+    ) -> Conclusion {
+        let (out, hosts) = (run.folder.path().to_owned(), start.scenario().host_count());
+        let context = run.context;
+        run.driven_from = Some(at);
         let mut driver = |session: &mut Session<'_, '_>| {
             let watched = context.observer.watch(hosts);
             let reached = session.run(Goal::Time, at);
@@ -66,7 +76,7 @@ impl Driven {
                 _ => driver(session, &out),
             }
         };
-        Ok(run.see_through(&self.start.origin, Some(&mut driver)))
+        run.see_through(&start.origin, Some(&mut driver))
     }
 }
 

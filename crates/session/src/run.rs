@@ -7,15 +7,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use netlapse_engine::{self as engine, Driver, Ending, OnStart, Options, Outcome, Pace, Schedule};
+use netlapse_inputs::Name;
 use netlapse_report::{KernelIdentity, Summary, boot_log, closing_table, failures, html};
 use netlapse_scenario::Scenario;
 use netlapse_units::Time;
 
 use crate::context::Context;
 use crate::folder::{
-    CONTROL_LOG, Claim, FolderError, OutputFolder, SUMMARY, Written, default_path,
+    CONTROL_LOG, Claim, FolderError, OutputFolder, RECIPE, SUMMARY, TRAILS, Written, default_path,
 };
 use crate::inputs::Inputs;
+use crate::packed::{Packed, note_on_missed};
+use crate::recipe::{self, Fork, Recipe};
 use crate::start::{Origin, Start};
 use crate::status::{Failure, Status};
 
@@ -32,6 +35,7 @@ pub struct Settings {
     pub pace: Option<Pace>,
     pub checkpoints: Schedule,
     pub split_windows: Option<u64>,
+    pub lacking: Vec<String>,
 }
 
 /// A run that has ended, one way or another.
@@ -45,16 +49,6 @@ pub struct Conclusion {
     unwritten: Option<Failure>,
     /// The group of each node that is in one.
     groups: BTreeMap<String, String>,
-}
-
-/// Runs to the end. After an error, rather than a conclusion, nothing has been written.
-pub fn run(
-    start: &Start,
-    settings: &Settings,
-    context: &Context<'_>,
-) -> Result<Conclusion, Failure> {
-    settings.check(start)?;
-    Ok(Run::claim(start, &start.name, settings, context)?.see_through(&start.origin, None))
 }
 
 impl Settings {
@@ -72,6 +66,7 @@ impl Settings {
             pace: self.pace,
             checkpoints: self.checkpoints.clone(),
             split_windows: self.split_windows,
+            lacking: self.lacking.clone(),
             ..Options::default()
         }
     }
@@ -82,7 +77,10 @@ pub(crate) struct Run<'a> {
     pub options: Options,
     pub folder: Arc<OutputFolder>,
     summary: Summary,
-    context: &'a Context<'a>,
+    pub context: &'a Context<'a>,
+    pub driven_from: Option<Time>,
+    /// The pack whose run this is to repeat.
+    pub repeats: Option<&'a Packed>,
 }
 
 impl<'a> Run<'a> {
@@ -95,11 +93,12 @@ impl<'a> Run<'a> {
     ) -> Result<Self, Failure> {
         let mut inputs = Inputs::default();
         start.add_inputs(&mut inputs);
+        let recording = start.packed.as_ref().and_then(Packed::recording);
         let folder = Arc::new(OutputFolder::claim(&Claim {
             path: &settings.out.clone().unwrap_or_else(|| default_path(name)),
             is_sweep: false,
             replace: settings.replace,
-            replay: settings.replay.as_deref(),
+            replay: settings.replay.as_deref().or(recording.as_deref()),
             inputs: &inputs,
             observer: &context.observer,
         })?);
@@ -110,12 +109,15 @@ impl<'a> Run<'a> {
                 hidden: vec![folder.path().to_owned()],
                 on_start: Some(OnStart(Arc::new(take))),
                 also_saved: vec![CONTROL_LOG.into()],
+                pack: start.packed.as_ref().map(|it| it.pack.clone()),
                 replay: folder.recording(),
                 ..settings.options(folder.staging())
             },
             summary: start.summary.clone(),
             folder,
             context,
+            driven_from: None,
+            repeats: None,
         })
     }
 
@@ -149,7 +151,20 @@ impl<'a> Run<'a> {
             Err(error) => return self.give_up(error.into(), Some(scenario)),
         };
         self.note_missed_checkpoints(&outcome);
+        if let Some(Err(error)) = self
+            .folder
+            .is_taken()
+            .then(|| self.leave_records(origin, &outcome))
+        {
+            observer.note(&error.to_string());
+        }
+        let missed = outcome.inputs.as_ref().and_then(note_on_missed);
         self.summary.record(outcome, wall);
+        let unlike = self.repeats.and_then(|it| it.note_on(&self.summary));
+        missed
+            .iter()
+            .chain(&unlike)
+            .for_each(|it| observer.note(it));
         match self.folder.is_taken() {
             true => self.summary.measure(scenario, self.folder.path()),
             false => self.summary.measure(scenario, &self.folder.staging()),
@@ -187,6 +202,28 @@ impl<'a> Run<'a> {
             unwritten: left.err().map(Failure::from),
             groups: scenario.map(groups).unwrap_or_default(),
         }
+    }
+
+    /// What `pack` and `diff` go by.
+    fn leave_records(&self, origin: &Origin, outcome: &Outcome) -> Result<(), FolderError> {
+        if let Some(inputs) = &outcome.inputs {
+            self.folder.write_json(netlapse_inputs::FILE, inputs)?;
+        }
+        let fork = origin.checkpoint().map(|from| Fork {
+            folder: Name::new(&from.folder),
+            time: from.time,
+            identity: from.identity,
+            reseeded: from.reseeded,
+            branched: from.branched,
+        });
+        self.folder
+            .write(TRAILS, |file| recipe::write(&outcome.trails, file))?;
+        self.folder.write(RECIPE, |file| {
+            recipe::write(
+                &Recipe::new(origin.scenario(), fork, self.driven_from)?,
+                file,
+            )
+        })
     }
 
     fn note_missed_checkpoints(&self, outcome: &Outcome) {

@@ -1,17 +1,20 @@
 //! What a run starts from: a scenario, or a checkpoint.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use netlapse_content::{self as content, FOLDER, Store};
 use netlapse_engine::{self as engine, Control, Driver, Options, Outcome, Resumption};
+use netlapse_inputs::pack::is_pack;
 use netlapse_net::Plan;
 use netlapse_report::{KernelIdentity, ResumedFrom, Summary};
-use netlapse_scenario::{Overrides, Scenario};
+use netlapse_scenario::{Overrides, Scenario, noting_files};
 use netlapse_units::Time;
 
 use crate::context::Context;
 use crate::inputs::Inputs;
-use crate::status::Failure;
+use crate::packed::{ORIGIN, Packed};
+use crate::status::{Failure, Status};
 
 /// How a run is to part from the one that took its checkpoint.
 #[derive(Debug, Clone, Default)]
@@ -35,6 +38,9 @@ pub struct Start {
     pub(crate) name: String,
     /// The scenario's file, or that of the added events.
     file: Option<PathBuf>,
+    /// The data files that it names.
+    data: BTreeSet<PathBuf>,
+    pub(crate) packed: Option<Packed>,
 }
 
 /// Works out a scenario's addresses.
@@ -44,18 +50,91 @@ pub fn plan(scenario: Scenario) -> Result<(Scenario, Plan), Failure> {
 }
 
 impl Start {
-    /// Reads a scenario, if there is a `folder` as if it lay in that.
+    /// Reads a pack or a scenario, if there is a `folder` as if it lay in that.
     pub fn load(
         file: &Path,
         folder: Option<&Path>,
         overrides: &Overrides,
     ) -> Result<Self, Failure> {
-        let mut start = Self::new(match folder {
-            Some(folder) => netlapse_scenario::load_into(file, folder, overrides)?,
-            None => netlapse_scenario::load(file, overrides)?,
-        })?;
-        start.file = Some(file.to_owned());
-        Ok(start)
+        if is_pack(file) {
+            if folder.is_some() || !overrides.sets.is_empty() {
+                return Err(
+                    Status::Usage.because("--set and --folder go with a scenario, not with a pack")
+                );
+            }
+            return Self::unpack(file, overrides.seed);
+        }
+        let (scenario, data) = noting_files(|| match folder {
+            Some(folder) => netlapse_scenario::load_into(file, folder, overrides),
+            None => netlapse_scenario::load(file, overrides),
+        });
+        let file = Some(file.to_owned());
+        Ok(Self {
+            file,
+            data,
+            ..Self::new(scenario?)?
+        })
+    }
+
+    /// Starts as the packed run did.
+    fn unpack(file: &Path, seed: Option<u64>) -> Result<Self, Failure> {
+        let mut packed = Packed::open(file, true)?;
+        let mut scenario = packed.recipe.scenario()?;
+        packed.is_original = seed.is_none_or(|it| it == scenario.seed);
+        let name = scenario.name.clone();
+        let start = match &packed.recipe.from {
+            Some(fork) => {
+                let (pack, at) = (&packed.pack, Some(fork.time));
+                let mut from = Resumption::open_packed(pack, &pack.folder.join(ORIGIN), at, &[])?;
+                let seed = seed.or(fork.reseeded.then_some(scenario.seed));
+                scenario.seed = from.scenario.seed;
+                (from.scenario, from.branched) = (scenario, fork.branched);
+                Self::resume(from, &Branch { seed, events: None })?
+            }
+            None => {
+                scenario.seed = seed.unwrap_or(scenario.seed);
+                Self::new(scenario)?
+            }
+        };
+        let (file, packed) = (Some(file.to_owned()), Some(packed));
+        // A pack must not choose where the output goes.
+        let name = Path::new(&name).file_name().unwrap_or("pack".as_ref());
+        let name = name.to_string_lossy().into_owned();
+        Ok(Self {
+            name,
+            file,
+            packed,
+            ..start
+        })
+    }
+
+    /// Goes on from a checkpoint in an output folder or a pack. It acts as if the CPU had none of
+    /// the features in `lacking`.
+    pub fn reopen(
+        source: &Path,
+        at: Option<Time>,
+        lacking: &[String],
+        branch: &Branch,
+    ) -> Result<Self, Failure> {
+        if !is_pack(source) {
+            return Self::resume(Resumption::open(source, at, lacking)?, branch);
+        }
+        let mut packed = Packed::open(source, branch.seed.is_none() && branch.events.is_none())?;
+        packed.is_repeated = false;
+        let pack = &packed.pack;
+        if !pack.folder.join(FOLDER).exists() {
+            let why = format!(
+                "{} holds no checkpoint; `pack --at` adds one",
+                source.display()
+            );
+            return Err(Status::Usage.because(why));
+        }
+        let from = Resumption::open_packed(pack, &pack.folder, at, lacking)?;
+        Ok(Self {
+            name: branch.name(&source.with_extension("")),
+            packed: Some(packed),
+            ..Self::resume(from, branch)?
+        })
     }
 
     pub fn new(scenario: Scenario) -> Result<Self, Failure> {
@@ -64,6 +143,8 @@ impl Start {
             name: scenario.name.clone(),
             origin: Origin::Scenario(Box::new(plan(scenario)?)),
             file: None,
+            data: BTreeSet::new(),
+            packed: None,
         })
     }
 
@@ -82,13 +163,15 @@ impl Start {
         if let Some(seed) = branch.seed {
             from.reseed(seed);
         }
-        if let Some(file) = &branch.events {
-            from.add_events(file)?;
-        }
+        let (added, data) =
+            noting_files(|| branch.events.iter().try_for_each(|it| from.add_events(it)));
+        added?;
         Ok(Self {
             name: branch.name(&from.folder),
             origin: Origin::Checkpoint(Box::new(from)),
             file: branch.events.clone(),
+            data,
+            packed: None,
             summary,
         })
     }
@@ -99,11 +182,24 @@ impl Start {
         time: Option<Time>,
         branch: &Branch,
     ) -> Result<Self, Failure> {
-        let at = match Store::open(&folder.join(FOLDER), time) {
-            Err(content::Error::NoCheckpointAt { before, .. }) => before.or(time),
-            _ => time,
-        };
-        Self::resume(Resumption::open(folder, at, &[])?, branch)
+        Self::reopen(folder, last_before(folder, time).or(time), &[], branch)
+    }
+
+    /// The same for a pack, which starts as its run did if it has no checkpoint before `time`.
+    pub fn unpack_before(
+        file: &Path,
+        time: Option<Time>,
+        seed: Option<u64>,
+    ) -> Result<Self, Failure> {
+        let start = Self::unpack(file, seed)?;
+        let folder = start
+            .packed
+            .as_ref()
+            .filter(|_| seed.is_none() && time.is_some());
+        match folder.and_then(|it| last_before(&it.pack.folder, time)) {
+            Some(at) => Self::reopen(file, Some(at), &[], &Branch::default()),
+            None => Ok(start),
+        }
     }
 
     pub fn scenario(&self) -> &Scenario {
@@ -117,9 +213,23 @@ impl Start {
     }
 
     pub(crate) fn add_inputs(&self, inputs: &mut Inputs) {
-        inputs.add_scenario(self.scenario());
-        self.file.iter().for_each(|file| inputs.add_file(file));
+        if self.packed.is_none() {
+            inputs.add_scenario(self.scenario());
+        }
+        self.file
+            .iter()
+            .chain(&self.data)
+            .for_each(|file| inputs.add_file(file));
         inputs.resumed = self.origin.checkpoint().map(|from| from.folder.clone());
+    }
+}
+
+/// The time of the last checkpoint in `folder` that is not after `time`.
+fn last_before(folder: &Path, time: Option<Time>) -> Option<Time> {
+    match Store::open(&folder.join(FOLDER), time) {
+        Ok(_) => time,
+        Err(content::Error::NoCheckpointAt { before, .. }) => before,
+        Err(_) => None,
     }
 }
 
@@ -138,10 +248,15 @@ impl Origin {
         }
     }
 
-    /// Adds the guest kernel to the options. A checkpoint brings its own.
+    /// Adds the guest kernel to the options. A checkpoint or a pack brings its own.
     pub fn add_kernel(&self, options: &mut Options, context: &Context<'_>) -> Result<(), Failure> {
         if let Some(from) = self.checkpoint() {
             options.kernel_identity = from.kernel_identity().to_owned();
+            return Ok(());
+        }
+        if let Some(pack) = &options.pack {
+            options.kernel_identity.clone_from(&pack.manifest.kernel);
+            options.kernel = engine::packed_kernel(pack);
             return Ok(());
         }
         let kernel = context.kernel()?;

@@ -1,6 +1,7 @@
 //! Exit statuses, and which error gives which.
 
 use netlapse_engine as engine;
+use netlapse_inputs::pack;
 use netlapse_report::Ending;
 
 use crate::folder::FolderError;
@@ -65,6 +66,12 @@ impl From<FolderError> for Failure {
 impl From<netlapse_content::Error> for Failure {
     fn from(error: netlapse_content::Error) -> Self {
         Self::blame(error.is_usage(), error)
+    }
+}
+
+impl From<pack::Error> for Failure {
+    fn from(error: pack::Error) -> Self {
+        Self::blame(matches!(error, pack::Error::Refused(_)), error)
     }
 }
 

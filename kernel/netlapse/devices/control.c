@@ -150,6 +150,9 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 		return nl_disk_add(&argument.disk);
 	case NL_SET_DRIFT:
 		return nl_set_drift(argument.drift.ppb);
+	case NL_LEAD_TO_FOLDER:
+		nl_lead_to_folder();
+		return 0;
 	case NL_SET_PAST:
 		nl_past = argument.past;
 		return 0;

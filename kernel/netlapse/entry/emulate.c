@@ -15,12 +15,6 @@
 
 enum { EAX, EBX, ECX, EDX };
 
-/* Asking the processor takes two host calls, and a C library asks at every start. */
-static struct answer {
-	u32 leaf, subleaf, result[4];
-	bool known;
-} answers[128] __host_state;
-
 static bool cpuid_traps __seat_state;
 
 /* Host processes inherit both settings. Not every processor can trap cpuid. */
@@ -70,23 +64,16 @@ static void hide_host(u32 leaf, u32 subleaf, u32 result[4])
 	}
 }
 
-void nl_cpuid(u32 leaf, u32 subleaf, u32 result[4])
+void nl_host_cpuid(u32 leaf, u32 subleaf, u32 result[4])
 {
-	struct answer *answer = &answers[(leaf * 3 + (leaf >> 25) + subleaf * 7) % ARRAY_SIZE(answers)];
-	u32 *to = answer->result;
-
-	if (!answer->known || answer->leaf != leaf || answer->subleaf != subleaf) {
-		*answer = (struct answer){ .leaf = leaf, .subleaf = subleaf, .known = true };
-		if (cpuid_traps)
-			nl_host(arch_prctl, ARCH_SET_CPUID, 1);
-		asm volatile("cpuid"
-			     : "=a" (to[EAX]), "=b" (to[EBX]), "=c" (to[ECX]), "=d" (to[EDX])
-			     : "a" (leaf), "c" (subleaf));
-		if (cpuid_traps)
-			nl_host(arch_prctl, ARCH_SET_CPUID, 0);
-		hide_host(leaf, subleaf, to);
-	}
-	memcpy(result, to, sizeof(answer->result));
+	if (cpuid_traps)
+		nl_host(arch_prctl, ARCH_SET_CPUID, 1);
+	asm volatile("cpuid"
+		     : "=a" (result[EAX]), "=b" (result[EBX]), "=c" (result[ECX]), "=d" (result[EDX])
+		     : "a" (leaf), "c" (subleaf));
+	if (cpuid_traps)
+		nl_host(arch_prctl, ARCH_SET_CPUID, 0);
+	hide_host(leaf, subleaf, result);
 }
 
 /* Turns such instructions in a private mapping of a host file into ud2. */

@@ -11,8 +11,9 @@
 
 #define WANTED		0xe7		/* x87, SSE, AVX and AVX-512 */
 #define LEGACY		0x03
+#define WITH_AVX	0x07
 #define LEGACY_SIZE	512
-#define HEADER_SIZE	64
+#define USUAL_SIZE	2688		/* of all that is wanted, as Intel lays it out */
 #define MXCSR_RESERVED	0xffff0000
 
 struct xsave_area {
@@ -29,7 +30,10 @@ struct xsave_area {
 };
 
 unsigned long host_fp_size;
-static u32 features;
+
+/* Those of this processor, which are all saved, and those of the one that cpuid shows. */
+static u32 features __host_state;
+static u32 shown;
 
 static struct {
 	struct task_struct *owner;	/* whose state the processor holds */
@@ -41,12 +45,15 @@ static struct xsave_area *area(struct task_struct *task)
 	return (void *)task_pt_regs(task)->regs.fp;
 }
 
-static u32 host_features(void)
+static u32 shown_features(void)
 {
-	u32 low;
+	u32 result[4];
 
-	asm volatile("xgetbv" : "=a" (low) : "c" (0) : "rdx");
-	return low & WANTED;
+	nl_cpuid(1, 0, result);
+	if (!(result[2] & BIT(28)))
+		return LEGACY;
+	nl_cpuid(7, 0, result);
+	return result[1] & BIT(16) ? WANTED : WITH_AVX;
 }
 
 void __init nl_fpu_setup(void)
@@ -55,12 +62,13 @@ void __init nl_fpu_setup(void)
 	u32 result[4];
 
 	BUILD_BUG_ON(offsetof(struct task_struct, thread.regs.regs.fp) % 64);
-	features = host_features();
-	host_fp_size = LEGACY_SIZE + HEADER_SIZE;
+	shown = shown_features() & features;
+	/* It shapes tasks and signal frames, which must be alike wherever a pack runs. */
+	host_fp_size = USUAL_SIZE;
 	for (feature = 2; feature < 8; feature++) {
 		if (!(features & BIT(feature)))
 			continue;
-		nl_cpuid(0xd, feature, result);
+		nl_host_cpuid(0xd, feature, result);
 		host_fp_size = max(host_fp_size, (unsigned long)result[1] + result[0]);
 	}
 	arch_task_struct_size = sizeof(struct task_struct) + host_fp_size;
@@ -69,7 +77,9 @@ void __init nl_fpu_setup(void)
 /* A resumed machine may find itself on another processor. */
 void nl_fpu_check(void)
 {
-	if (features & ~host_features())
+	asm volatile("xgetbv" : "=a" (features) : "c" (0) : "rdx");
+	features &= WANTED;
+	if (shown & ~features)
 		nl_die("this processor lacks vector registers that the guest has used");
 }
 
@@ -78,7 +88,7 @@ void nl_fpu_reset(struct task_struct *task)
 	memset(area(task), 0, host_fp_size);
 	area(task)->control = 0x37f;
 	area(task)->mxcsr = 0x1f80;
-	area(task)->for_debugger = features;
+	area(task)->for_debugger = shown;
 }
 
 static void restore(const void *from)
@@ -115,8 +125,11 @@ void nl_fpu_release(void)
 void nl_fpu_expose(void)
 {
 	nl_fpu_release();
-	/* Whether unused parts are marked so depends on when the host last switched tasks. */
-	area(current)->present = features;
+	/*
+	 * Whether unused parts are marked so depends on when the host last switched tasks. Those
+	 * that cpuid hides must stay unused: a program's xsavec has no room for them.
+	 */
+	area(current)->present |= shown;
 }
 
 /* Writes out the exposed copy, with the marks that tell a handler its size. */
@@ -125,7 +138,7 @@ bool nl_fpu_to_frame(void __user *to)
 	struct _fpx_sw_bytes marks = {
 		.magic1 = FP_XSTATE_MAGIC1,
 		.extended_size = host_fp_size + FP_XSTATE_MAGIC2_SIZE,
-		.xfeatures = features,
+		.xfeatures = shown,
 		.xstate_size = host_fp_size,
 	};
 
@@ -147,7 +160,7 @@ bool nl_fpu_from_frame(const void __user *from)
 	if (copy_from_user(saved, from, LEGACY_SIZE))
 		return false;
 	whole = saved->for_handler.magic1 == FP_XSTATE_MAGIC1;
-	saved->for_debugger = features;
+	saved->for_debugger = shown;
 	saved->present = LEGACY;
 	return !whole || !copy_from_user((void *)saved + LEGACY_SIZE, from + LEGACY_SIZE,
 					 host_fp_size - LEGACY_SIZE);

@@ -48,9 +48,7 @@ static const struct file_operations folder_operations;
 
 static bool read_index(struct super_block *sb, void *to, size_t size, loff_t at)
 {
-	int fd = hostroot_node_fd(sb->s_fs_info);
-
-	return fd >= 0 && nl_read_fd(fd, to, size, at) == size;
+	return hostroot_read(sb->s_fs_info, to, size, at) == size;
 }
 
 static struct hostimage_record *read_record(struct super_block *sb, u32 at)

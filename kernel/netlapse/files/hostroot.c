@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * hostroot: a read-only view of the host's files. It shows only what is the
- * same in every run, and takes the files to stay as they are: a name costs one
- * host call, once.
+ * same in every run. All that it knows comes from the catalog.
  */
 #include <linux/fs_context.h>
 #include <linux/init.h>
@@ -14,13 +13,10 @@
 #include <linux/string.h>
 
 #include "../devices.h"
+#include "catalog.h"
 #include "hostroot.h"
 
 #define AGENT_NAME	".netlapse-agent"
-
-/* The output folders of other runs are told by these. */
-#define RUN_SUFFIX	".out"
-#define RUN_MARKER	"/.netlapse"
 
 /* The start of 2000: the time of everything whose real one must not show. */
 #define FIXED_TIME	946684800
@@ -32,21 +28,16 @@
 static struct stat answer __host_state;
 static char joined[PATH_MAX] __host_state;
 
-static struct {
-	bool known;
-	uid_t uid;
-	gid_t gid;
-} caller __host_state;
-
-const char *const hostroot_empty_folders[] = { "dev", "proc", "run", "sys", "tmp", NULL };
+/* The folders of `/` that are always there and always empty. */
+static const char *const empty_folders[] = { "dev", "proc", "run", "sys", "tmp", NULL };
 
 static const struct inode_operations hostroot_dir_inode_operations;
 
-enum hostroot_origin hostroot_origin_of(const struct hostroot_node *dir, const char *name)
+static enum hostroot_origin origin_of(const struct hostroot_node *dir, const char *name)
 {
 	if (!hostroot_is_top(dir))
 		return HOSTROOT_REAL;
-	if (match_string(hostroot_empty_folders, -1, name) >= 0)
+	if (match_string(empty_folders, -1, name) >= 0)
 		return HOSTROOT_EMPTY;
 	return strcmp(name, AGENT_NAME) ? HOSTROOT_REAL : HOSTROOT_AGENT;
 }
@@ -56,7 +47,7 @@ const char *hostroot_join(const struct hostroot_node *dir, const char *name)
 	size_t start = hostroot_is_top(dir) ? 0 : dir->length;
 	size_t length = strlen(name);
 
-	if (start + 1 + length + sizeof(RUN_MARKER) > sizeof(joined))
+	if (start + 1 + length >= sizeof(joined))
 		return NULL;
 	memcpy(joined, dir->path, start);
 	joined[start] = '/';
@@ -71,74 +62,35 @@ u64 hostroot_ino(const char *path)
 	return siphash(path, strlen(path), &key) >> (64 - INO_BITS) ?: 1;
 }
 
-/* Whatever keeps the caller from a file, the guest is told that there is none. */
-static bool ask_host(const char *path, int flags)
-{
-	return !nl_check_shortage(nl_host_file_call(newfstatat, AT_FDCWD, path, &answer, flags));
-}
-
-/* Takes the folder whose path was joined last. */
-static bool is_output_folder(void)
-{
-	size_t length = strlen(joined);
-	bool marked;
-
-	for (const char *hidden = nl_hidden_paths(); *hidden; hidden += strlen(hidden) + 1)
-		if (!strcmp(joined, hidden))
-			return true;
-	if (length < strlen(RUN_SUFFIX) || strcmp(joined + length - strlen(RUN_SUFFIX), RUN_SUFFIX))
-		return false;
-	memcpy(joined + length, RUN_MARKER, sizeof(RUN_MARKER));
-	marked = ask_host(joined, AT_SYMLINK_NOFOLLOW);
-	joined[length] = '\0';
-	return marked;
-}
-
-bool hostroot_shows(const struct hostroot_node *dir, const char *name, u8 *type)
-{
-	if (!hostroot_join(dir, name))
-		return false;
-	if (*type == DT_UNKNOWN && ask_host(joined, AT_SYMLINK_NOFOLLOW))
-		*type = fs_umode_to_dtype(answer.st_mode);
-	return *type == DT_REG || *type == DT_LNK || (*type == DT_DIR && !is_output_folder());
-}
-
 static struct hostroot_facts fixed_facts(umode_t mode, loff_t size)
 {
 	return (struct hostroot_facts){ .mode = mode, .size = size, .time.tv_sec = FIXED_TIME };
 }
 
-static struct hostroot_facts facts_of_answer(void)
+static bool ask(const char *path, struct hostroot_facts *facts)
 {
-	struct hostroot_facts facts = fixed_facts(answer.st_mode, PAGE_SIZE);
+	struct nl_facts known;
+	size_t target = nl_ask(NL_ON_NAME, path, &known, NULL, 0);
 
-	if (!caller.known) {
-		caller.uid = nl_host(geteuid);
-		caller.gid = nl_host(getegid);
-		caller.known = true;
+	*facts = fixed_facts(known.mode, S_ISDIR(known.mode) ? PAGE_SIZE : target);
+	facts->uid = known.uid;
+	facts->gid = known.gid;
+	if (S_ISREG(known.mode)) {
+		facts->size = known.size;
+		facts->time = ns_to_timespec64(known.modified);
 	}
-	facts.uid = answer.st_uid == caller.uid ? 0 : answer.st_uid;
-	facts.gid = answer.st_gid == caller.gid ? 0 : answer.st_gid;
-
-	/* A folder's own size and time change when an output folder is made in it. */
-	if (!S_ISDIR(facts.mode)) {
-		facts.size = answer.st_size;
-		facts.time.tv_sec = answer.st_mtime;
-		facts.time.tv_nsec = answer.st_mtime_nsec;
-	}
-	return facts;
+	return !known.error;
 }
 
 static bool find_facts(const struct hostroot_node *dir, const char *name,
 		       struct hostroot_facts *facts)
 {
 	const char *path = hostroot_join(dir, name);
-	u8 type;
 
 	if (!path || dir->origin == HOSTROOT_EMPTY)
 		return false;
 
-	switch (hostroot_origin_of(dir, name)) {
+	switch (origin_of(dir, name)) {
 	case HOSTROOT_EMPTY:
 		*facts = fixed_facts(S_IFDIR | (strcmp(name, "tmp") ? 0755 : 01777), PAGE_SIZE);
 		return true;
@@ -148,11 +100,7 @@ static bool find_facts(const struct hostroot_node *dir, const char *name,
 		*facts = fixed_facts(S_IFREG | 0755, answer.st_size);
 		return true;
 	default:
-		if (!ask_host(path, AT_SYMLINK_NOFOLLOW))
-			return false;
-		*facts = facts_of_answer();
-		type = fs_umode_to_dtype(facts->mode);
-		return hostroot_shows(dir, name, &type);
+		return ask(path, facts);
 	}
 }
 
@@ -172,16 +120,12 @@ struct hostroot_node *hostroot_new_node(size_t length, enum hostroot_origin orig
 
 static int read_link(struct inode *inode)
 {
-	size_t room = inode->i_size ? min_t(loff_t, inode->i_size, PATH_MAX - 1) : PATH_MAX - 1;
-	long length;
+	struct nl_facts known;
 
-	inode->i_link = kzalloc(room + 1, GFP_KERNEL);
+	inode->i_link = kzalloc(inode->i_size + 1, GFP_KERNEL);
 	if (!inode->i_link)
 		return -ENOMEM;
-	length = nl_host_file_call(readlink, hostroot_node(inode)->path, inode->i_link, room);
-	if (nl_check_shortage(length) <= 0)
-		return -ENOENT;
-	inode->i_size = length;
+	nl_ask(NL_ON_NAME, hostroot_node(inode)->path, &known, inode->i_link, inode->i_size);
 	return 0;
 }
 
@@ -248,7 +192,7 @@ static struct dentry *hostroot_lookup(struct inode *parent, struct dentry *dentr
 	if (!find_facts(dir, name, &facts))
 		return d_splice_alias(NULL, dentry);
 
-	node = hostroot_new_node(strlen(hostroot_join(dir, name)), hostroot_origin_of(dir, name));
+	node = hostroot_new_node(strlen(hostroot_join(dir, name)), origin_of(dir, name));
 	if (!node)
 		return ERR_PTR(-ENOMEM);
 	memcpy(node->path, hostroot_join(dir, name), node->length);
@@ -294,18 +238,16 @@ static int hostroot_fill_super(struct super_block *sb, struct fs_context *fc)
 	struct inode *root;
 
 	hostroot_set_up_super(sb);
-	if (!ask_host(fc->source, 0))
-		return -ENOENT;
-	facts = facts_of_answer();
-	if (!S_ISDIR(facts.mode))
-		return -ENOTDIR;
-
 	while (length > 1 && fc->source[length - 1] == '/')
 		length--;
 	node = hostroot_new_node(length, HOSTROOT_REAL);
 	if (!node)
 		return -ENOMEM;
 	memcpy(node->path, fc->source, length);
+	if (!ask(node->path, &facts) || !S_ISDIR(facts.mode)) {
+		kfree(node);
+		return facts.mode ? -ENOTDIR : -ENOENT;
+	}
 	root = make_inode(sb, node, &facts);
 	if (IS_ERR(root))
 		return PTR_ERR(root);

@@ -20,9 +20,8 @@ struct hostroot_node {
 		struct hostimage_record *record;	/* in an image */
 	};
 	enum hostroot_origin origin;
-	bool surveyed;		/* it is on the list of files relied on */
 	unsigned int length;
-	char path[];		/* on the host */
+	char path[];		/* as the catalog knows it */
 };
 
 /* All that the guest learns about a file. */
@@ -45,25 +44,14 @@ static inline bool hostroot_is_top(const struct hostroot_node *dir)
 	return dir->length == 1;
 }
 
-/* The folders of `/` that are always there and always empty. Ends in NULL. */
-extern const char *const hostroot_empty_folders[];
-
-enum hostroot_origin hostroot_origin_of(const struct hostroot_node *dir, const char *name);
-
 /* The path of `name` in `dir`, good until the next call or sleep; NULL if too long. */
 const char *hostroot_join(const struct hostroot_node *dir, const char *name);
 
 u64 hostroot_ino(const char *path);
 
-/*
- * Whether the guest sees a real entry of `dir`. `type` is a DT_ value; an
- * unknown one is looked up.
- */
-bool hostroot_shows(const struct hostroot_node *dir, const char *name, u8 *type);
-
 /* What hostimage shares. */
 struct hostroot_node *hostroot_new_node(size_t length, enum hostroot_origin origin);
-int hostroot_node_fd(const struct hostroot_node *node);
+ssize_t hostroot_read(const struct hostroot_node *node, void *to, size_t size, loff_t at);
 void hostroot_describe(struct inode *inode, const struct hostroot_facts *facts);
 void hostroot_set_up_super(struct super_block *sb);
 int hostroot_get_tree_with(struct fs_context *fc,

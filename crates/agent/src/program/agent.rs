@@ -51,6 +51,7 @@ fn run(control: &mut Control) -> Result<Infallible> {
     };
     let children = boot(&common.root)?;
     let folder = prepare(common)?;
+    control.lead_to_folder();
     control.send(&Report::Prepared)?;
 
     let (provision, order) = match control.next_order()? {

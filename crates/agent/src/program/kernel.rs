@@ -18,6 +18,7 @@ const CONTROL: &str = "/dev/netlapse";
 
 const GROUP: u32 = b'N' as u32;
 const STOPPABLE: libc::Ioctl = libc::_IO(GROUP, 5);
+const LEAD_TO_FOLDER: libc::Ioctl = libc::_IO(GROUP, 6);
 
 /// The argument of an ioctl: a plain C struct that the kernel only reads.
 trait Argument: Sized {
@@ -150,6 +151,13 @@ impl Control {
     pub fn mark_stoppable(&self) -> std::io::Result<()> {
         // SAFETY: the request takes no argument.
         checked(unsafe { libc::ioctl(self.device.as_raw_fd(), STOPPABLE, 0) }).map(drop)
+    }
+
+    /// Lets the scenario's real path lead through `/tmp` and its like. An earlier kernel refuses,
+    /// and has no need: it shows the folder at that path.
+    pub fn lead_to_folder(&self) {
+        // SAFETY: the request takes no argument.
+        unsafe { libc::ioctl(self.device.as_raw_fd(), LEAD_TO_FOLDER, 0) };
     }
 
     fn ioctl<A: Argument>(&self, argument: &A) -> std::io::Result<()> {

@@ -39,7 +39,7 @@ pub fn make(mounts: &[Mount], disk: Option<&Disk>) -> Result<Vec<Attachment>> {
             }
             (Backing::Folder(source), _) => Stage::with(|stage| {
                 let lower = stage.view(source)?;
-                stage.overlay(&lower, path)
+                stage.overlay(&lower, None, path)
             }),
             (&Backing::Memory(bytes), _) => in_memory(path, bytes),
             (&Backing::Volume { index, port, peer }, _) => {

@@ -21,6 +21,9 @@ pub const OUTPUT_DEVICES: &str = "/dev/output";
 
 pub const OUT: &str = "/out";
 
+/// The folders that lead to the scenario's real path, and nothing else. They cannot be listed.
+const WAY: &str = "/.netlapse-way";
+
 /// Where the guest's root does not show what the machine has.
 const COVERED: [&str; 3] = ["/tmp", "/run", "/dev"];
 
@@ -100,7 +103,7 @@ fn switch_root(from: &Root) -> io::Result<()> {
     let stage = Stage::on("/run")?;
     let root = stage.make("root")?;
     match from {
-        Root::Machine => stage.overlay(Path::new("/"), &root)?,
+        Root::Machine => stage.overlay(Path::new("/"), None, &root)?,
         Root::Folder(folder) => stage.image("hostroot", folder, &root)?,
         Root::Unpacked(folder) => stage.image("hostimage", folder, &root)?,
     }
@@ -117,7 +120,7 @@ pub fn mount_out(limit: u64) -> Result<()> {
     mount("hostout", OUT, "hostout", MountFlags::empty(), &*options).or_broken("mount /out")
 }
 
-/// Makes the scenario's folder visible, to every user, at the path it has on the machine.
+/// Makes the scenario's folder visible, to every user, at the path that the engine has for it.
 pub fn show_folder(folder: &Path, root: &Root) -> Result<()> {
     if folder.starts_with(OUT) {
         let cause = "a scenario cannot lie in /out, where guests see their output folder";
@@ -133,7 +136,7 @@ pub fn show_folder(folder: &Path, root: &Root) -> Result<()> {
             Stage::with(|stage| {
                 let lower = stage.view(folder)?;
                 fs::create_dir_all(folder)?;
-                stage.overlay(&lower, folder)
+                stage.overlay(&lower, None, folder)
             })?;
         }
         allow(folder, 0o055)?;
@@ -206,7 +209,8 @@ impl Stage {
     fn image(&self, kind: &str, folder: &Path, target: &Path) -> io::Result<()> {
         let lower = self.make("image")?;
         mount(folder, &lower, kind, MountFlags::RDONLY, None)?;
-        self.overlay(&lower, target)?;
+        let way = Some(WAY).filter(|it| Path::new(it).is_dir());
+        self.overlay(&lower, way, target)?;
         // A link in its place would lead into the old root.
         let _ = fs::remove_file(target.join("dev"));
         fs::create_dir_all(target.join("dev"))?;
@@ -215,8 +219,9 @@ impl Stage {
         Ok(mount_bind(OWN_PATH, own)?)
     }
 
-    /// Shows `lower` at `target`, keeping all changes on this stage. Once for each stage.
-    pub fn overlay(&self, lower: &Path, target: &Path) -> io::Result<()> {
+    /// Shows `lower` at `target`, over any `lowest`, keeping all changes on this stage. Once for
+    /// each stage.
+    pub fn overlay(&self, lower: &Path, lowest: Option<&str>, target: &Path) -> io::Result<()> {
         let (upper, work) = (self.make("upper")?, self.make("work")?);
         // The overlay's top folder takes after the upper layer's.
         let original = fs::metadata(lower)?;
@@ -225,8 +230,9 @@ impl Stage {
         // `redirect_dir` lets the machine's folders be renamed, `uuid=null` draws no random number,
         // and `xino` gives all files one device number, as `find -xdev` and `du -x` expect.
         let options = format!(
-            "lowerdir={},upperdir={},workdir={},redirect_dir=on,uuid=null,index=off,xino=on",
+            "lowerdir={}{},upperdir={},workdir={},redirect_dir=on,uuid=null,index=off,xino=on",
             lower.display(),
+            lowest.map(|it| format!(":{it}")).unwrap_or_default(),
             upper.display(),
             work.display()
         );

@@ -5,6 +5,7 @@
 use std::env::consts::ARCH;
 
 use libc::{c_int, c_ulong};
+use netlapse_engine::can_trap_cpuid;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::finding::Finding;
@@ -13,8 +14,6 @@ use super::finding::Verdict::{Note, Problem};
 const PR_SET_SYSCALL_USER_DISPATCH: c_int = 59;
 const PR_SYS_DISPATCH_OFF: c_ulong = 0;
 const PR_TSC_ENABLE: c_ulong = 1;
-const ARCH_SET_CPUID: c_ulong = 0x1012;
-const CPUID_ENABLE: c_ulong = 1;
 const HWCAP2_FSGSBASE: c_ulong = 1 << 1;
 
 pub(super) fn examine() -> Vec<Finding> {
@@ -65,9 +64,4 @@ fn accepts_default(option: c_int, default: c_ulong) -> bool {
 fn has_fsgsbase() -> bool {
     // SAFETY: `getauxval` has no preconditions.
     unsafe { libc::getauxval(libc::AT_HWCAP2) & HWCAP2_FSGSBASE != 0 }
-}
-
-fn can_trap_cpuid() -> bool {
-    // SAFETY: this takes no pointer, and allows `cpuid`, which is the default.
-    unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_SET_CPUID, CPUID_ENABLE) == 0 }
 }

@@ -1,8 +1,11 @@
 //! Chooses the way of running, gives it a thread, and watches over it.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError};
+use std::time::Duration;
 use std::{fs, thread};
 
+use netlapse_guest::cpu;
+use netlapse_inputs::Recorder;
 use netlapse_net::Plan;
 use netlapse_outcome::{Ending, Outcome};
 use netlapse_scenario::Scenario;
@@ -13,7 +16,7 @@ use super::paced::{Paced, check_pace};
 use super::preflight;
 use super::ranked::Peers;
 use super::run::{Conductor, Origin, Run};
-use crate::alarm::Cause;
+use crate::alarm::{Alarm, Cause};
 use crate::control::{Control, Phase, WATCH_INTERVAL};
 use crate::crew::no_thread;
 use crate::error::Error;
@@ -95,7 +98,11 @@ fn execute(
     let mut options = options.clone();
     options.checkpoints.on_demand |= driver.is_some();
     control.enter(Phase::Booting);
-    let made = roots::unpack(origin.scenario, &|| control.is_interrupted())
+    let unpacked = match options.pack {
+        Some(_) => Ok(()),
+        None => roots::unpack(origin.scenario, &|| control.is_interrupted()),
+    };
+    let made = unpacked
         .and_then(|()| preflight::check(origin.scenario, &options, origin.from))
         .and_then(|memory| Ok((memory, prepare(origin, &options, control, driver)?)));
     let team = options.ranks.as_ref().map(|ranks| &ranks.team);
@@ -105,10 +112,14 @@ fn execute(
     };
     let alarm = run.sim.fleet.alarm().clone();
     let (running, ended) = mpsc::channel::<()>();
+    let ((auditing, audited), recorder) = (mpsc::channel::<()>(), run.recorder.clone());
     thread::scope(|scope| {
+        let (builder, alarm) = (thread::Builder::new().name("auditor".to_owned()), &alarm);
+        let auditor = builder.spawn_scoped(scope, move || audit(&recorder, &audited, alarm));
+        auditor.map_err(no_thread)?;
         let builder = thread::Builder::new().name("coordinator".to_owned());
         let coordinator = builder.spawn_scoped(scope, move || {
-            let _running = running;
+            let _running = (running, auditing);
             run.see_through(&mut *conductor)
         });
         let coordinator = coordinator.map_err(no_thread)?;
@@ -124,6 +135,21 @@ fn execute(
         let joined = coordinator.join();
         Ok(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
+}
+
+/// Stops the run soon after a file has changed under it. The guests' kernels see that only when they
+/// open or read it, and not through a mapping.
+fn audit(recorder: &Recorder, ended: &Receiver<()>, alarm: &Alarm) {
+    const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(10)];
+    let gives_up = || ended.try_recv() == Err(TryRecvError::Disconnected);
+    let mut pause = PAUSES[0];
+    while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+        let began = cpu::clock();
+        if let Err(change) = recorder.audit(&gives_up) {
+            return alarm.raise(Cause::Machine(change.to_string()));
+        }
+        pause = ((cpu::clock() - began) * 200).clamp(PAUSES[0], PAUSES[1]);
+    }
 }
 
 fn prepare<'a, 'd: 'a>(

@@ -1,6 +1,7 @@
 //! Refuses a scenario that is too big for this machine, and watches memory once it runs.
 
 use netlapse_guest::Board;
+use netlapse_guest::layout::CATALOG_SIZE;
 use netlapse_guest::limits::{Limits, Memory, Room};
 use netlapse_scenario::Scenario;
 
@@ -86,7 +87,7 @@ pub fn check(
     let disks: Vec<_> = disks.map(|disk| disk.size.bytes()).collect();
     let open_files = open_files + disks.len() as u64;
     require(open_files, &limits.open_files, plain, "open files")?;
-    let largest = board.max(largest_ram);
+    let largest = (board + CATALOG_SIZE as u64).max(largest_ram);
     require(largest, &limits.address_space, in_mib, "of address space")?;
     let largest = disks.into_iter().fold(largest, u64::max);
     require(largest, &limits.file_size, in_mib, "in one sparse file")?;

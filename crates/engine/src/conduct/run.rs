@@ -8,6 +8,7 @@ use std::time::Duration;
 use netlapse_agent_image::PROGRAM as AGENT;
 use netlapse_guest::Programs;
 use netlapse_guest::cpu::{self, Claim};
+use netlapse_inputs::{Recorder, View};
 use netlapse_net::{Network, Plan};
 use netlapse_outcome::{Effort, Ending, GatewayOutcome, Outcome};
 use netlapse_scenario::Scenario;
@@ -15,7 +16,6 @@ use netlapse_units::Time;
 
 use crate::control::{Control, Phase};
 use crate::crew::Cpus;
-use crate::disks;
 use crate::error::Error;
 use crate::kinds::machines;
 use crate::options::Options;
@@ -23,6 +23,7 @@ use crate::save::{Local, Resumption, Saver, UNPACKED};
 use crate::sim::{Brake, Setup, Sim};
 use crate::sink::layout::make_folder;
 use crate::sink::{Folder, Home, HostFolders, Sink, bursts};
+use crate::{disks, inputs};
 
 /// How stale the files in the output folder may be.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
@@ -54,6 +55,7 @@ pub struct Origin<'a> {
 pub struct Run<'a> {
     pub sim: Sim<'a>,
     pub home: Arc<Home>,
+    pub recorder: Arc<Recorder>,
     pub saver: Saver<'a>,
     pub effort: Effort,
     pub gateways: Vec<GatewayOutcome>,
@@ -80,15 +82,22 @@ impl<'a> Run<'a> {
         let out = options.out.canonicalize().map_err(|error| {
             Error::Machine(format!("cannot use {}: {error}", options.out.display()))
         })?;
-        let (programs, replay) = match from {
-            Some(from) => {
-                let unpacked = options.replay.as_ref().map(|it| out.join(it));
-                (from.programs(options, &out)?, unpacked)
-            }
-            None => (
+        let pack = options.pack.as_deref();
+        let (programs, agent_capabilities) = match (from, pack) {
+            (Some(from), _) => (from.programs(options, &out)?, from.agent_capabilities()),
+            (None, Some(pack)) => inputs::packed_programs(pack)?,
+            (None, None) => (
                 Programs::load(&options.kernel, AGENT)?,
-                options.replay.clone(),
+                netlapse_agent::CAPABILITIES,
             ),
+        };
+        let replay = match from {
+            Some(_) => options.replay.as_ref().map(|it| out.join(it)),
+            None => options.replay.clone(),
+        };
+        let view = match from {
+            Some(from) if from.inputs.is_none() => View::default(),
+            _ => inputs::view(scenario),
         };
         let mut hidden = vec![out.clone()];
         hidden.extend(options.hidden.iter().cloned());
@@ -122,20 +131,28 @@ impl<'a> Run<'a> {
             sink,
             folders: home.clone(),
             hidden: hidden.clone(),
+            view: view.clone(),
             replaying: options.replay.is_some(),
             is_open_ended: !options.checkpoints.is_empty(),
             split_windows: options.split_windows,
         };
         let mut sim = Sim::new(scenario, origin.plan, setup)?;
+        sim.fleet.agent_capabilities = agent_capabilities;
+        let mut start = inputs::Start {
+            view,
+            hidden: &hidden,
+            inherited: from.and_then(|it| it.inputs.as_ref()),
+            disks: Default::default(),
+            date: scenario.date,
+        };
         match from {
-            Some(from) => {
-                sim.now = from.time;
-                sim.fleet.agent_capabilities = from.agent_capabilities();
-            }
-            None => sim.fleet.disks = disks::make(scenario, &sim.share)?,
+            Some(from) => sim.now = from.time,
+            None => (sim.fleet.disks, start.disks) = disks::make(scenario, &sim.share, pack)?,
         }
+        let recorder = Arc::new(start.record(options, &sim.fleet.board)?);
         Ok(Self {
-            saver: Saver::new(options, home.clone(), hidden, sim.now),
+            saver: Saver::new(options, home.clone(), recorder.clone(), hidden, sim.now),
+            recorder,
             sim,
             home,
             effort: Effort::default(),
@@ -165,6 +182,9 @@ impl<'a> Run<'a> {
         for host in self.sim.hosts() {
             self.home.tidy(&self.sim.scenario.nodes[host].name);
         }
+        // A file that has changed explains any other failure.
+        let audited = self.recorder.audit(&|| self.control.is_interrupted());
+        let ran = audited.map_err(Ending::from).and(ran);
         let ran = conductor.wind_up(&mut self, ran);
         if self.from.is_some() {
             // What cannot be removed is only clutter.
@@ -178,7 +198,10 @@ impl<'a> Run<'a> {
             Ok(()) => Ending::Until,
             Err(ending) => ending,
         };
-        sim.outcome(ending, self.gateways, self.effort)
+        Outcome {
+            inputs: sim.has_catalog().then(|| self.recorder.manifest()),
+            ..sim.outcome(ending, self.gateways, self.effort)
+        }
     }
 
     fn begin(&mut self, conductor: &mut dyn Conductor) -> Result<(), Ending> {

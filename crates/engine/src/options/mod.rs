@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use netlapse_content::Cluster;
+use netlapse_inputs::pack::Pack;
 use netlapse_outcome::{Ending, Pace};
 
 use crate::share::Share;
@@ -57,6 +58,10 @@ pub struct Options {
     pub pcap: bool,
     /// The output folder of a measured run whose bursts to replay.
     pub replay: Option<PathBuf>,
+    /// It stands in for this machine's files and CPU, and brings the agent.
+    pub pack: Option<Arc<Pack>>,
+    /// Acts as if the CPU had none of these features.
+    pub lacking: Vec<String>,
     pub checkpoints: Schedule,
     /// From [`Options::join`].
     pub ranks: Option<Ranks>,

@@ -3,20 +3,28 @@
 use std::path::PathBuf;
 
 use netlapse_agent::{self as agent, Order, Provision, Root};
+use netlapse_inputs::View;
 use netlapse_net::Plan;
 use netlapse_scenario::{Backing, Host, Mount, NodeId, Process, Restart, Scenario};
 use netlapse_units::Span;
 
+use super::shown_root;
 use crate::kinds::kind;
 
 /// What must come just before a host's `configure`, if anything.
-pub fn provide(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> Option<Order> {
+pub fn provide(
+    scenario: &Scenario,
+    plan: &Plan,
+    view: &View,
+    id: NodeId,
+    host: &Host,
+) -> Option<Order> {
     let mounts = host.mounts.iter().map(|it| agent::Mount {
         path: it.path.clone(),
-        backing: backing(scenario, plan, id, it),
+        backing: backing(scenario, plan, view, id, it),
         is_read_only: it.is_read_only,
     });
-    let served = (scenario.volume_host == Some(id)).then(|| volumes(scenario));
+    let served = (scenario.volume_host == Some(id)).then(|| volumes(scenario, view));
     let provision = Provision {
         mounts: mounts.collect(),
         volumes: served.unwrap_or_default(),
@@ -25,9 +33,15 @@ pub fn provide(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> Opt
     (provision != Provision::default()).then_some(Order::Provide(provision))
 }
 
-fn backing(scenario: &Scenario, plan: &Plan, id: NodeId, mount: &Mount) -> agent::Backing {
+fn backing(
+    scenario: &Scenario,
+    plan: &Plan,
+    view: &View,
+    id: NodeId,
+    mount: &Mount,
+) -> agent::Backing {
     match &mount.backing {
-        Backing::Folder(path) => agent::Backing::Folder(path.clone()),
+        Backing::Folder(path) => agent::Backing::Folder(view.image(path)),
         Backing::Memory(size) => agent::Backing::Memory(size.bytes()),
         Backing::Disk(name) => agent::Backing::Disk {
             name: name.clone(),
@@ -51,15 +65,22 @@ fn backing(scenario: &Scenario, plan: &Plan, id: NodeId, mount: &Mount) -> agent
     }
 }
 
-fn volumes(scenario: &Scenario) -> Vec<agent::Volume> {
+fn volumes(scenario: &Scenario, view: &View) -> Vec<agent::Volume> {
     let own = scenario.volumes.iter().map(|it| agent::Volume {
         size: it.size.bytes(),
-        seeds: Vec::from_iter((it.from.clone()).map(|it| (Root::Folder(it), PathBuf::from("/")))),
+        seeds: Vec::from_iter(
+            it.from
+                .iter()
+                .map(|it| (Root::Folder(view.image(it)), PathBuf::from("/"))),
+        ),
     });
     let mut all = Vec::from_iter(own);
     for (_, _, host) in scenario.hosts() {
         for mount in host.mounts.iter().filter(|it| it.is_filled) {
-            let seed = (kind(host).root, PathBuf::from(&mount.path));
+            let seed = (
+                shown_root(view, &kind(host).root),
+                PathBuf::from(&mount.path),
+            );
             if let Backing::Volume(index) = mount.backing
                 && scenario.volumes[index].from.is_none()
                 && !all[index].seeds.contains(&seed)

@@ -6,9 +6,9 @@ mod qdisc;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
 
 use netlapse_agent::{self as agent, Order};
+use netlapse_inputs::View;
 use netlapse_net::{Plan, Route};
 use netlapse_scenario::{Command, Content, Cpu, Disk, File, Host, Node, NodeId, Ready, Scenario};
 use netlapse_units::derive_seed;
@@ -20,7 +20,7 @@ use cards::{address, unwired};
 pub use cards::interface;
 pub use containers::provide;
 
-pub fn prepare(scenario: &Scenario, plan: &Plan, root: &agent::Root) -> Order {
+pub fn prepare(scenario: &Scenario, plan: &Plan, view: &View, root: &agent::Root) -> Order {
     let mut hosts = String::new();
     for (id, node) in scenario.nodes.iter().enumerate() {
         // The first is what `hostname -f` gives.
@@ -42,8 +42,8 @@ pub fn prepare(scenario: &Scenario, plan: &Plan, root: &agent::Root) -> Order {
         (group.name.clone(), names.collect())
     });
     Order::Prepare(agent::Common {
-        root: root.clone(),
-        folder: without_links(&scenario.folder),
+        root: shown_root(view, root),
+        folder: view.shown(&scenario.folder),
         hosts,
         groups: groups.collect(),
     })
@@ -53,7 +53,7 @@ pub fn host_seed(scenario: &Scenario, node: &Node) -> [u8; 32] {
     derive_seed(scenario.seed, &format!("host/{}", node.name))
 }
 
-pub fn configure(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> Order {
+pub fn configure(scenario: &Scenario, plan: &Plan, view: &View, id: NodeId, host: &Host) -> Order {
     let node = &scenario.nodes[id];
     let identity = agent::Identity {
         seed: host_seed(scenario, node),
@@ -89,14 +89,14 @@ pub fn configure(scenario: &Scenario, plan: &Plan, id: NodeId, host: &Host) -> O
         routes: routes.iter().map(route).collect(),
         forwarding: plan.forwards(id) && !is_end,
         sysctl: host.sysctl.clone(),
-        files: host.files.iter().map(file).collect(),
+        files: host.files.iter().map(|it| file(view, it)).collect(),
         out_limit: scenario.output_limit.bytes(),
         disk: host.disk.as_ref().map(disk),
         past: None,
     }))
 }
 
-pub fn start(host: &Host, number: usize) -> Order {
+pub fn start(view: &View, host: &Host, number: usize) -> Order {
     let stdout = u16::try_from(2 * number).expect("there are at most MOST_JOBS");
     let plain = |cmd| agent::Process {
         id: job_id(number),
@@ -113,7 +113,7 @@ pub fn start(host: &Host, number: usize) -> Order {
         Work::Setup(_, cmd) => plain(cmd),
         Work::Process(process) => agent::Process {
             env: pairs(&process.env),
-            cwd: process.cwd.clone(),
+            cwd: process.cwd.as_deref().map(|it| shown(view, it)),
             user: process.user.clone(),
             probe: process.ready.as_ref().and_then(probe),
             stoppable: process.daemon || process.stop_at.is_some(),
@@ -175,11 +175,11 @@ fn disk(disk: &Disk) -> agent::Disk {
     }
 }
 
-fn file(file: &File) -> agent::File {
+fn file(view: &View, file: &File) -> agent::File {
     agent::File {
-        path: file.path.clone(),
+        path: shown(view, &file.path),
         content: match &file.content {
-            Content::From(path) => agent::Content::From(without_links(path)),
+            Content::From(path) => agent::Content::From(view.source(path)),
             Content::Text(text) => agent::Content::Text(text.clone()),
         },
         owner: file.owner.clone(),
@@ -187,9 +187,16 @@ fn file(file: &File) -> agent::File {
     }
 }
 
-/// A path that has gone is left for the agent to report.
-fn without_links(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+fn shown_root(view: &View, root: &agent::Root) -> agent::Root {
+    match root {
+        agent::Root::Machine => agent::Root::Machine,
+        agent::Root::Folder(path) => agent::Root::Folder(view.image(path)),
+        agent::Root::Unpacked(path) => agent::Root::Unpacked(view.image(path)),
+    }
+}
+
+fn shown(view: &View, path: &str) -> String {
+    view.shown(path.as_ref()).to_string_lossy().into_owned()
 }
 
 fn pairs(map: &BTreeMap<String, String>) -> Vec<(String, String)> {

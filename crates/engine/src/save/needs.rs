@@ -5,15 +5,14 @@ use std::os::unix::fs::MetadataExt;
 
 use netlapse_guest::cpu;
 use netlapse_guest::layout::CHANNEL_VERSION;
+use netlapse_inputs::{Manifest, list};
 use netlapse_net::Plan;
 use netlapse_scenario::Scenario;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::path::RawPath;
-
-/// How many changed files an error names.
-const FILES_SHOWN: usize = 5;
+use crate::inputs::{check_features, features};
 
 /// What must hold wherever the run goes on.
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,7 +22,13 @@ pub struct Needs {
     /// From [`fingerprint`].
     pub plan: u64,
     pub cpu_features: Vec<String>,
+    /// Where the saved registers of AVX-512 start, if guests may use those.
+    #[serde(default)]
+    pub vectors_at: Option<u32>,
+    /// Of guests that keep no catalog, which leaves the run without `inputs`.
     pub files: BTreeSet<UsedFile>,
+    #[serde(default)]
+    pub inputs: Option<Manifest>,
 }
 
 /// A file of this machine, as a guest found it.
@@ -49,13 +54,23 @@ fn fingerprint(scenario: &Scenario, plan: &Plan) -> u64 {
 
 impl Needs {
     /// Those of a run of this release, on this machine.
-    pub fn new(scenario: &Scenario, plan: &Plan, files: BTreeSet<UsedFile>) -> Self {
+    pub fn new(
+        scenario: &Scenario,
+        plan: &Plan,
+        files: BTreeSet<UsedFile>,
+        inputs: Option<Manifest>,
+    ) -> Self {
+        let shown = inputs
+            .as_ref()
+            .map_or(features(&[]), |it| it.cpu.features.clone());
         Self {
             channel_version: CHANNEL_VERSION,
             agent_version: netlapse_agent::VERSION,
             plan: fingerprint(scenario, plan),
-            cpu_features: cpu::features().into_iter().map(Into::into).collect(),
+            vectors_at: shown.contains("avx512f").then(|| cpu::vector_area().1),
+            cpu_features: shown.into_iter().collect(),
             files,
+            inputs,
         }
     }
 
@@ -79,30 +94,28 @@ impl Needs {
         Ok(())
     }
 
-    pub fn check_machine(&self, scenario: &Scenario, cpu_features: &[&str]) -> Result<(), String> {
-        let needed = self.cpu_features.iter().map(String::as_str);
-        let lacking: Vec<_> = needed.filter(|it| !cpu_features.contains(it)).collect();
-        if !lacking.is_empty() {
-            let names = lacking.join(", ");
-            return Err(format!(
-                "this CPU lacks {names}, which its guests may be using"
-            ));
+    /// It acts as if the CPU had none of the features in `lacking`.
+    pub fn check_machine(&self, scenario: &Scenario, lacking: &[String]) -> Result<(), String> {
+        check_features(&self.cpu_features, lacking)?;
+        if self.vectors_at.is_some_and(|it| it != cpu::vector_area().1) {
+            return Err("this CPU saves the registers of avx512f in another layout".to_owned());
         }
-        if !scenario.folder.is_dir() {
+        let is_packed = self
+            .inputs
+            .as_ref()
+            .is_some_and(|it| it.origin.pack.is_some());
+        if !is_packed && !scenario.folder.is_dir() {
             let folder = scenario.folder.display();
             return Err(format!("the scenario's folder, {folder}, is gone"));
         }
         let mut changes: Vec<_> = self.files.iter().filter_map(UsedFile::change).collect();
         changes.dedup();
-        if changes.is_empty() {
-            return Ok(());
-        }
-        if changes.len() > FILES_SHOWN {
-            let more = changes.drain(FILES_SHOWN..).count();
-            changes.push(format!("and {more} more"));
-        }
-        let list = changes.join("\n  ");
-        Err(format!("files that its guests use have changed:\n  {list}"))
+        let checked = match &self.inputs {
+            Some(inputs) => inputs.check_files(),
+            None if changes.is_empty() => Ok(()),
+            None => Err(format!("\n  {}", list(changes, "\n  "))),
+        };
+        checked.map_err(|how| format!("files that its guests use have changed:{how}"))
     }
 }
 
@@ -147,7 +160,7 @@ mod tests {
     fn a_release_must_speak_the_protocols_and_give_the_same_addresses() {
         let (scenario, plan) = planned("v4");
         let refusal = |change: &dyn Fn(&mut Needs)| {
-            let mut needs = Needs::new(&scenario, &plan, BTreeSet::new());
+            let mut needs = Needs::new(&scenario, &plan, BTreeSet::new(), None);
             change(&mut needs);
             needs
                 .check_release(&scenario, &plan)

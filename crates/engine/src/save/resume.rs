@@ -4,9 +4,12 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use netlapse_content::{FOLDER, Memory, Store};
-use netlapse_guest::{Programs, cpu};
+use netlapse_guest::Programs;
+use netlapse_inputs::pack::Pack;
+use netlapse_inputs::{Hash, Manifest, Name};
 use netlapse_net::{Network, Plan};
 use netlapse_scenario::Scenario;
 use netlapse_units::Time;
@@ -33,20 +36,41 @@ pub struct Resumption {
     /// The output folder that holds it, without symbolic links.
     pub folder: PathBuf,
     pub time: Time,
+    /// Tells it from any other checkpoint.
+    pub identity: Hash,
+    /// `None` if its guests do not tell.
+    pub inputs: Option<Manifest>,
+    /// That which stands in for this machine.
+    pub pack: Option<Arc<Pack>>,
     pub(crate) store: Store,
     settings: Settings,
     pub(super) snapshot: Snapshot,
     pub(crate) output: Vec<SavedEntry>,
-    pub(crate) reseeded: bool,
+    pub reseeded: bool,
     /// Whether it will part from the run that took the checkpoint.
-    pub(crate) branched: bool,
+    pub branched: bool,
 }
 
 impl Resumption {
     /// Opens the checkpoint at `at`, or else the latest, in a run's output folder. It acts as if
     /// the CPU had none of the features in `lacking`.
     pub fn open(given: &Path, at: Option<Time>, lacking: &[String]) -> Result<Self, Error> {
-        Self::read(given, at, lacking, true)
+        Self::read(given, at, lacking, true, None)
+    }
+
+    /// The same for a folder that a pack holds.
+    pub fn open_packed(
+        pack: &Arc<Pack>,
+        given: &Path,
+        at: Option<Time>,
+        lacking: &[String],
+    ) -> Result<Self, Error> {
+        Self::read(given, at, lacking, true, Some(pack.clone()))
+    }
+
+    /// The files of its store, up to its own.
+    pub fn files(&self) -> Vec<&Path> {
+        self.store.excerpt(&[]).into_iter().map(|it| it.0).collect()
     }
 
     /// A store that `is_whole` is checked to its last page.
@@ -55,6 +79,7 @@ impl Resumption {
         at: Option<Time>,
         lacking: &[String],
         is_whole: bool,
+        mut pack: Option<Arc<Pack>>,
     ) -> Result<Self, Error> {
         let refusal = |why| format!("cannot resume {}: {why}", given.display());
         let (usage, machine) = (
@@ -78,15 +103,22 @@ impl Resumption {
         let blobs = [checkpoint.blob(STATE)?, checkpoint.blob(SCENARIO)?];
         let blobs = checkpoint.read(&blobs, threads)?;
         let unreadable = |why| usage(format!("its state {why}"));
-        let state = decode_state(&blobs[0]).map_err(unreadable)?;
+        let mut state = decode_state(&blobs[0]).map_err(unreadable)?;
         let scenario = decode_scenario(&blobs[1]).map_err(unreadable)?;
         let plan = Plan::new(&scenario).map_err(|error| usage(error.message))?;
         state.needs.check_release(&scenario, &plan).map_err(usage)?;
-        // The cache may have been cleared since.
-        crate::roots::unpack(&scenario, &|| false)?;
-        let mut features = cpu::features();
-        features.retain(|name| !lacking.iter().any(|it| it == name));
-        let checked = state.needs.check_machine(&scenario, &features);
+        if let Some(origin) = state.needs.inputs.as_mut().map(|it| &mut it.origin) {
+            if let (None, Some(earlier)) = (&pack, &origin.pack) {
+                let unpacked = Pack::unpacked(earlier.path());
+                pack = Some(Arc::new(unpacked.map_err(|why| machine(why.to_string()))?));
+            }
+            origin.pack = pack.as_ref().map(|it| Name::new(&it.folder));
+        }
+        if pack.is_none() {
+            // The cache may have been cleared since.
+            crate::roots::unpack(&scenario, &|| false)?;
+        }
+        let checked = state.needs.check_machine(&scenario, lacking);
         checked.map_err(machine)?;
         let snapshot = state.sim.restore(&scenario, checkpoint.time());
         let snapshot =
@@ -98,6 +130,9 @@ impl Resumption {
         }
         Ok(Self {
             time: checkpoint.time(),
+            identity: Hash::of(&blobs.concat()),
+            inputs: state.needs.inputs,
+            pack,
             reseeded: false,
             branched: false,
             scenario,
@@ -140,6 +175,7 @@ impl Resumption {
             kernel: kernel.unwrap_or(&self.folder).to_owned(),
             kernel_identity: settings.kernel_identity.clone(),
             pcap: settings.pcap,
+            pack: self.pack.clone(),
             // A branch would part from the recording, so it measures again.
             replay: (settings.replaying && !self.branched).then(|| UNPACKED.into()),
             ..options.clone()

@@ -9,6 +9,7 @@ use std::thread;
 
 use netlapse_content::{self as content, Bytes, FOLDER, Saved, SparseFile, Writer};
 use netlapse_guest::cpu;
+use netlapse_inputs::Recorder;
 use netlapse_outcome::{CheckpointTaken, Ending};
 use netlapse_units::Time;
 
@@ -76,6 +77,7 @@ pub struct Saver<'a> {
     pub taken: Vec<CheckpointTaken>,
     options: &'a Options,
     home: Arc<Home>,
+    recorder: Arc<Recorder>,
     /// The output folders that guests do not see.
     hidden: Vec<PathBuf>,
     threads: NonZeroUsize,
@@ -84,12 +86,19 @@ pub struct Saver<'a> {
 
 impl<'a> Saver<'a> {
     /// The calling thread must not be pinned.
-    pub fn new(options: &'a Options, home: Arc<Home>, hidden: Vec<PathBuf>, start: Time) -> Self {
+    pub fn new(
+        options: &'a Options,
+        home: Arc<Home>,
+        recorder: Arc<Recorder>,
+        hidden: Vec<PathBuf>,
+        start: Time,
+    ) -> Self {
         Self {
             due: options.checkpoints.first(start),
             taken: Vec::new(),
             options,
             home,
+            recorder,
             hidden,
             threads: options.threads(),
             cpus: cpu::allowed(),
@@ -118,6 +127,7 @@ impl<'a> Saver<'a> {
 
     fn save(&self, sim: &mut Sim<'_>, archive: &mut dyn Archive) -> Result<Saved, Ending> {
         let Survey { free, used } = sim.survey()?;
+        self.recorder.audit(&|| false)?;
         let whole = archive.gather(sim, used)?;
         let (fleet, on) = (&sim.fleet, sim.hosts_on().into_iter());
         let rams: BTreeMap<_, _> = on.map(|host| (host, fleet.ram(host))).collect();
@@ -170,8 +180,9 @@ impl<'a> Saver<'a> {
             size,
             modified,
         });
+        let inputs = sim.has_catalog().then(|| self.recorder.manifest());
         Ok(SavedRun {
-            needs: Needs::new(sim.scenario, sim.plan, used.collect()),
+            needs: Needs::new(sim.scenario, sim.plan, used.collect(), inputs),
             settings: Settings {
                 kernel_identity: options.kernel_identity.clone(),
                 kernel_path: RawPath::new(&options.kernel),

@@ -54,7 +54,7 @@ pub struct Fleet {
     /// What hosts are cloned from, while an event may boot one.
     pub(super) images: BTreeMap<Kind, Arc<Image>>,
     names: Vec<String>,
-    board: Arc<Board>,
+    pub board: Arc<Board>,
     alarm: Arc<Alarm>,
     keepers: Vec<Keeper>,
 }

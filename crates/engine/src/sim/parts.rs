@@ -7,6 +7,7 @@ use std::vec::Drain;
 
 use netlapse_agent::Order;
 use netlapse_guest::{Programs, Record};
+use netlapse_inputs::View;
 use netlapse_net::{Network, Plan};
 use netlapse_outcome::Ending;
 use netlapse_scenario::{Host, NodeId, Scenario};
@@ -37,6 +38,7 @@ pub struct Setup {
     pub folders: Arc<dyn HostFolders>,
     /// The folders that guests do not see.
     pub hidden: Vec<PathBuf>,
+    pub view: View,
     pub replaying: bool,
     /// Whether there may be snapshots, or events that the scenario does not have.
     pub is_open_ended: bool,
@@ -54,6 +56,8 @@ pub struct Sim<'a> {
     pub network: Network,
     pub fleet: Fleet,
     pub sink: Box<dyn Sink>,
+    /// The default one, which changes no path, for a kernel without the catalog.
+    pub(super) view: View,
     /// The scenario with the events that have been added since.
     pub(super) amended: Cow<'a, Scenario>,
     pub(super) folders: Arc<dyn HostFolders>,
@@ -82,6 +86,7 @@ impl<'a> Sim<'a> {
             fleet: Fleet::new(scenario, replaying, setup.cpus, setup.programs, hidden)?,
             share: setup.share,
             sink: setup.sink,
+            view: setup.view,
             amended: Cow::Borrowed(scenario),
             folders: setup.folders,
             replaying,
@@ -102,6 +107,11 @@ impl<'a> Sim<'a> {
     /// The scenario with the events that have been added since.
     pub fn amended(&self) -> &Scenario {
         &self.amended
+    }
+
+    /// Whether the guests keep a catalog of their inputs, once any has had a turn.
+    pub fn has_catalog(&self) -> bool {
+        self.view != View::default()
     }
 
     /// The hosts of its share, on or off.

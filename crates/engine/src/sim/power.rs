@@ -93,7 +93,7 @@ impl Sim<'_> {
 
     fn configure_again(&self, id: NodeId) -> Result<Order, Ending> {
         let (scenario, plan) = (self.scenario, self.network.plan());
-        let mut order = orders::configure(scenario, plan, id, self.settings(id));
+        let mut order = orders::configure(scenario, plan, &self.view, id, self.settings(id));
         let Order::Configure(host) = &mut order else {
             unreachable!("it is that order");
         };

@@ -39,7 +39,7 @@ pub struct Survey {
     pub used: Used,
 }
 
-/// The files of this machine that guests rely on, each with its size and its modification time.
+/// The files that guests without a catalog rely on, each with its size and its modification time.
 pub type Used = BTreeSet<(OsString, u64, i64)>;
 
 impl Sim<'_> {

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use netlapse_agent::{Decoder, Report};
+use netlapse_guest::layout::CAN_CATALOG;
 use netlapse_guest::{Body, Corrupt, Image, Launch, Ram, Record};
+use netlapse_inputs::View;
 use netlapse_outcome::Ending;
 use netlapse_scenario::NodeId;
 
@@ -151,12 +153,20 @@ impl Sim<'_> {
                 keep_ram: true,
             });
         self.fleet.launch(launches.collect())?;
+        let mut enter = |guest: usize, record: Record<'_>| templates[guest - first].enter(record);
+        for &guest in &guests {
+            self.fleet.channels[guest].open(PREPARE_AT);
+        }
+        self.fleet.take_turns(&guests, &mut enter)?;
+        let is_earlier = |&it: &usize| self.fleet.channels[it].capabilities() & CAN_CATALOG == 0;
+        if guests.iter().any(is_earlier) {
+            self.view = View::default();
+        }
         for (kind, &guest) in machines.keys().zip(&guests) {
-            let prepare = orders::prepare(self.scenario, self.plan, &kind.root);
+            let prepare = orders::prepare(self.scenario, self.plan, &self.view, &kind.root);
             self.fleet.order(guest, PREPARE_AT, &prepare)?;
             self.fleet.channels[guest].open(CLONE_AT);
         }
-        let mut enter = |guest: usize, record: Record<'_>| templates[guest - first].enter(record);
         self.fleet.take_turns(&guests, &mut enter)?;
         for &guest in &guests {
             self.fleet.channels[guest].open_survey();
@@ -166,7 +176,8 @@ impl Sim<'_> {
 
     fn set_up(&mut self, hosts: &[NodeId]) -> Result<(), Ending> {
         for &id in hosts {
-            let configure = orders::configure(self.scenario, self.plan, id, self.settings(id));
+            let configure =
+                orders::configure(self.scenario, self.plan, &self.view, id, self.settings(id));
             self.order_set_up(id, CLONE_AT, &configure)?;
             self.fleet.channels[id].open(EPOCH);
         }
@@ -180,7 +191,9 @@ impl Sim<'_> {
         at: u64,
         configure: &netlapse_agent::Order,
     ) -> Result<(), Ending> {
-        if let Some(first) = orders::provide(self.scenario, self.plan, id, self.settings(id)) {
+        if let Some(first) =
+            orders::provide(self.scenario, self.plan, &self.view, id, self.settings(id))
+        {
             self.fleet.order(id, at, &first)?;
         }
         self.fleet.order(id, at, configure)

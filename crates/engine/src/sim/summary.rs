@@ -1,6 +1,6 @@
 //! Draws a run's outcome from its state.
 
-use netlapse_net::Report;
+use netlapse_net::{PartTrail, Report};
 use netlapse_outcome::{Effort, Ending, GatewayOutcome, HostOutcome, Outcome};
 use netlapse_scenario::NodeId;
 use netlapse_units::Span;
@@ -21,9 +21,13 @@ impl Sim<'_> {
     ) -> Outcome {
         let hosts = 0..self.scenario.host_count();
         let report = self.network.report(self.scenario);
+        let trails = self.scenario.nodes.iter().zip(&self.state.hosts);
+        let trails = trails.map(|(node, it)| PartTrail::new("host", &node.name, None, &it.trail));
         Outcome {
             virtual_time: self.now,
             digest: self.digest(&report),
+            trails: trails.chain(report.trails).collect(),
+            inputs: None,
             unrepeatable_because: self.unrepeatable_because(&ending, !gateways.is_empty()),
             processes: self.state.supervisor.outcomes(self.scenario, &ending),
             links: report.links,

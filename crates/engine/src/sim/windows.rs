@@ -103,7 +103,7 @@ impl Sim<'_> {
         while let Some(action) = self.state.supervisor.take_action(self.now) {
             let (host, order) = match action {
                 Action::Start { host, number } => {
-                    (host, orders::start(self.settings(host), number))
+                    (host, orders::start(&self.view, self.settings(host), number))
                 }
                 Action::Stop { host, number } => (host, orders::stop(self.settings(host), number)),
             };

@@ -1,6 +1,7 @@
 //! The instructions that a guest's programs may have found on this CPU, and come to rely on.
 
 use std::arch::x86_64::__cpuid_count;
+use std::collections::BTreeMap;
 
 const EAX: usize = 0;
 const EBX: usize = 1;
@@ -40,6 +41,10 @@ const WORDS: &[Word] = &[
     ]),
 ];
 
+pub fn feature_names() -> impl Iterator<Item = &'static str> {
+    WORDS.iter().flat_map(|word| word.3).map(|bit| bit.1)
+}
+
 /// The names of those that this CPU has.
 pub fn features() -> Vec<&'static str> {
     let mut names = Vec::new();
@@ -58,6 +63,33 @@ pub fn features() -> Vec<&'static str> {
         names.retain(|name| !name.starts_with("avx512"));
     }
     names
+}
+
+/// Whether every CPU that has the `feature` has the `base` too.
+pub fn implies(feature: &str, base: &str) -> bool {
+    let on_avx = ["f16c", "fma", "fma4", "vaes", "vpclmulqdq", "xop"];
+    match base {
+        "avx" => feature.starts_with("avx") || on_avx.contains(&feature),
+        "avx2" => feature.starts_with("avx") && feature != "avx",
+        "avx512f" => feature.starts_with("avx512"),
+        _ => feature == base,
+    }
+}
+
+/// The size of what `xsave` writes, and where AVX-512's registers start in that. Makers differ.
+pub fn vector_area() -> (u32, u32) {
+    (cpuid(0xd, 0)[EBX], cpuid(0xd, 5)[EBX])
+}
+
+/// For each leaf and subleaf, the bits of this CPU's features that are not to be `shown`.
+pub fn bits_beyond(shown: &dyn Fn(&str) -> bool) -> Vec<([u32; 2], [u32; 4])> {
+    let (mut leaves, own) = (BTreeMap::<_, [u32; 4]>::new(), features());
+    for &(leaf, subleaf, register, bits) in WORDS {
+        for (bit, _) in bits.iter().filter(|it| own.contains(&it.1) && !shown(it.1)) {
+            leaves.entry([leaf, subleaf]).or_default()[register] |= 1 << bit;
+        }
+    }
+    leaves.into_iter().collect()
 }
 
 fn cpuid(leaf: u32, subleaf: u32) -> [u32; 4] {

@@ -7,8 +7,8 @@ mod traps;
 use std::time::Duration;
 
 pub use claim::Claim;
-pub use features::features;
-pub use traps::{trap_like_a_guest, without_traps};
+pub use features::{bits_beyond, feature_names, features, implies, vector_area};
+pub use traps::{can_trap_cpuid, trap_like_a_guest, without_traps};
 
 /// Room for the most CPUs that Linux supports.
 type Mask = [u64; 128];

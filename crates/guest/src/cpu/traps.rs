@@ -9,6 +9,7 @@ use std::{mem, ptr};
 
 use libc::{REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP};
 
+const ARCH_GET_CPUID: c_int = 0x1011;
 const ARCH_SET_CPUID: c_int = 0x1012;
 
 /// What handled SIGSEGV before we did.
@@ -46,6 +47,14 @@ pub fn without_traps<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: as above.
     unsafe { libc::prctl(libc::PR_SET_TSC, mode) };
     result
+}
+
+pub fn can_trap_cpuid() -> bool {
+    // SAFETY: neither call takes a pointer, and the second sets what the first found.
+    unsafe {
+        let mode = libc::syscall(libc::SYS_arch_prctl, ARCH_GET_CPUID, 0);
+        libc::syscall(libc::SYS_arch_prctl, ARCH_SET_CPUID, mode) == 0
+    }
 }
 
 /// Not every CPU can trap `cpuid`, and then guests cannot either.

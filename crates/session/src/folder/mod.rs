@@ -9,7 +9,7 @@ mod tree;
 mod written;
 
 pub use error::FolderError;
-pub use marker::{make_scratch, wait_until_free};
+pub use marker::{MARKER, make_scratch, wait_until_free};
 pub use output::{Claim, OutputFolder, default_path};
 pub use tree::remove;
-pub use written::{CONTROL_LOG, SUMMARY, SWEEP_MEMORY, Written};
+pub use written::{CONTROL_LOG, RECIPE, RECORDING, SUMMARY, SWEEP_MEMORY, TRAILS, Written};

@@ -17,6 +17,9 @@ use super::tree::names;
 pub const SUMMARY: &str = "summary.json";
 /// Holds the requests that were carried out. Given as input, they repeat the run.
 pub const CONTROL_LOG: &str = "control.jsonl";
+/// How the run was started, and how its digest came about.
+pub const RECIPE: &str = ".recipe";
+pub const TRAILS: &str = ".trails";
 pub const SWEEP_MEMORY: &str = ".sweep";
 /// Where a replay into the recording's own folder keeps the recorded run.
 pub const RECORDING: &str = "recording";
@@ -27,7 +30,10 @@ const LIST: &str = ".written";
 
 /// What any run may write at the top of its folder after time zero. All that it makes earlier is
 /// on its list without being named here.
-const LATE: [&str; 8] = [
+const LATE: [&str; 11] = [
+    netlapse_inputs::FILE,
+    RECIPE,
+    TRAILS,
     SUMMARY,
     REPORT,
     CONTROL_LOG,

@@ -90,6 +90,14 @@ fn check(start: &Start, settings: &Settings) -> Result<(), Failure> {
         let why = "--pace and gateways work on one machine only: use `netlapse`";
         return Err(Status::Usage.because(why));
     }
+    if start.packed.is_some()
+        || start
+            .origin
+            .checkpoint()
+            .is_some_and(|it| it.pack.is_some())
+    {
+        return Err(Status::Usage.because("a pack runs on one machine only: use `netlapse`"));
+    }
     settings.check(start)
 }
 

@@ -1,7 +1,6 @@
 //! A sweep from its checks to its tables.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::thread;
@@ -9,16 +8,19 @@ use std::time::{Duration, Instant};
 
 use netlapse_report::html;
 use netlapse_report::sweep::{Run, Sweep};
+use netlapse_scenario::noting_files;
 
-use super::folder::Folder;
+use super::folder::{Folder, refuse};
 use super::grid::Grid;
-use super::job::Job;
-use super::origin::{Fingerprints, Origin};
+use super::job::{Job, Running};
+use super::origin::{Fingerprints, Origin, file_print};
 use super::settings::Settings;
+use super::witness::Witness;
 use crate::context::Context;
 use crate::folder::{Claim, OutputFolder, default_path};
 use crate::inputs::Inputs;
 use crate::status::{Failure, Status};
+use crate::words::{operand, shell_line};
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -57,6 +59,11 @@ pub fn sweep(
     let seeds = range.map_or(1, |it| u128::from(it.end() - it.start()) + 1);
     let grid = Grid::new(&settings.set, seeds)?;
     let origin = Origin::open(settings)?;
+    // Each run loads the scenario for itself, so one edit would split the sweep in two.
+    let mut witness = Witness::default();
+    if let Origin::File { path } = &origin {
+        witness.watch(path);
+    }
 
     // Every point is checked before any run starts, or any earlier one is deleted.
     let (mut prints, mut inputs) = (Fingerprints::new(), Inputs::default());
@@ -65,7 +72,13 @@ pub fn sweep(
         if context.control.is_interrupted() {
             return Err(Status::Interrupted.because("interrupted"));
         }
-        let scenario = origin.load(point)?;
+        let (scenario, data) = noting_files(|| origin.load(point));
+        let scenario = scenario?;
+        for file in &data {
+            witness.watch(file);
+            inputs.add_file(file);
+            prints.extend([file_print(&scenario.folder, file)]);
+        }
         netlapse_engine::check_pace(&scenario, None)?;
         origin.add_fingerprints(&scenario, &mut prints);
         origin.add_inputs(&scenario, &mut inputs);
@@ -96,8 +109,21 @@ pub fn sweep(
     // A run that netlapse or the machine failed is tried again.
     let is_final = |(status, _): &_| matches!(status, Status::Success | Status::ExpectationMissed);
     let results: Results = jobs.iter().map(|it| it.result().filter(is_final)).collect();
+    let answered = match &origin {
+        Origin::Checkpoint(_, from) => from.inputs.as_ref(),
+        Origin::File { .. } => None,
+    };
+    let mut kept = jobs.iter().zip(&results).filter(|it| it.1.is_some());
+    kept.try_for_each(|(job, _)| witness.hear(job, job.inputs()))
+        .and_then(|()| witness.check_machine(answered))
+        .map_err(|what| {
+            refuse(format!(
+                "{what} has changed since the runs in {}",
+                out.display()
+            ))
+        })?;
     let mut work = Work::new(results);
-    let worked = work.finish(settings, &origin, &jobs, context, &mut progress);
+    let worked = work.finish(settings, &mut witness, &jobs, context, &mut progress);
     let tally = work.tally();
 
     let (statuses, runs): (Vec<_>, _) = work.results.into_iter().flatten().unzip();
@@ -136,7 +162,7 @@ fn jobs(settings: &Settings, grid: &Grid, origin: &Origin, folder: &Folder, own:
                 folder: name,
                 seed: seed.unwrap_or(own),
                 values: point.values.clone(),
-                command: shell_line(&words),
+                command: shell_line("netlapse", &words),
                 ..Run::default()
             },
             words,
@@ -182,7 +208,7 @@ impl Work {
     fn finish(
         &mut self,
         settings: &Settings,
-        origin: &Origin,
+        witness: &mut Witness,
         jobs: &[Job],
         context: &Context<'_>,
         progress: &mut dyn FnMut(&Tally),
@@ -200,7 +226,9 @@ impl Work {
                 && !context.control.is_interrupted()
                 && let Some(index) = waiting.pop_front()
             {
-                origin.check_unchanged()?;
+                witness
+                    .check_loaded()
+                    .map_err(|what| stop(&what, &mut running, jobs))?;
                 let cannot = |why| Status::Machine.because(format!("cannot start a run: {why}"));
                 running.push((index, jobs[index].start(settings, workers).map_err(cannot)?));
             }
@@ -219,16 +247,41 @@ impl Work {
             };
             let (index, ended) = running.swap_remove(position);
             let result = jobs[index].finish(ended, exit, &*context.observer);
+            if let Err(what) = witness
+                .check_loaded()
+                .and_then(|()| witness.hear(&jobs[index], None))
+            {
+                jobs[index].discard();
+                return Err(stop(&what, &mut running, jobs));
+            }
             self.counts.done += 1;
             self.counts.failed += usize::from(!self.results[index].insert(result).1.ok);
         }
     }
 }
 
-fn shell_line(words: &[OsString]) -> String {
-    let words = Vec::from_iter(words.iter().map(|word| word.to_string_lossy()));
-    let words = words.iter().map(|word| &**word);
-    // A NUL is all that it cannot quote.
-    let quoter = shlex::Quoter::new().allow_nul(true);
-    format!("netlapse {}", quoter.join(words).unwrap_or_default())
+/// Drops the runs that are under way, which may have met the change.
+fn stop(what: &str, running: &mut Vec<(usize, Running)>, jobs: &[Job]) -> Failure {
+    for (index, run) in running.drain(..) {
+        drop(run);
+        jobs[index].discard();
+    }
+    Status::Usage.because(format!("{what} has changed during the sweep"))
+}
+
+impl Swept {
+    /// Says how to pack the first run that failed, if any did.
+    pub fn pack_hint(&self) -> Option<String> {
+        let run = self
+            .sweep
+            .runs
+            .iter()
+            .find(|it| !it.ok && it.digest.is_some())?;
+        let (folder, name) = (self.out.join(&run.folder), format!("seed{}.pack", run.seed));
+        let words = ["pack".into(), operand(&folder), "--out".into(), name.into()];
+        Some(format!(
+            "pack the first for another machine: {}\n",
+            shell_line("netlapse", &words)
+        ))
+    }
 }

@@ -10,7 +10,7 @@ use netlapse_report::ResumedFrom;
 use serde::{Deserialize, Serialize};
 
 use super::grid::Point;
-use super::origin::{Fingerprints, Origin, START, describe_start};
+use super::origin::{FILE, FOLDER, Fingerprints, Origin, START, describe_start, file_print};
 use crate::folder::{FolderError, OutputFolder, SUMMARY, SWEEP_MEMORY, Written};
 use crate::status::{Failure, Status};
 
@@ -27,7 +27,7 @@ pub struct Folder {
     numbers: Vec<usize>,
 }
 
-fn refuse(why: String) -> Failure {
+pub fn refuse(why: String) -> Failure {
     let mend = "start again with --fresh, or choose another folder with --out";
     Status::Usage.because(format!("{why}; {mend}"))
 }
@@ -84,7 +84,11 @@ impl Folder {
             true => Memory::read(output.given())?,
             false => Memory::default(),
         };
-        for (name, value) in prints {
+        // The first release's runs have no inputs of their own, and these stand for them.
+        let folder = prints[FOLDER].clone();
+        let files = memory.inputs.keys().filter_map(|it| it.strip_prefix(FILE));
+        let files = Vec::from_iter(files.map(|it| file_print(folder.as_ref(), it.as_ref())));
+        for (name, value) in prints.into_iter().chain(files) {
             if *memory.inputs.entry(name.clone()).or_insert(value.clone()) != value {
                 let path = output.given().display();
                 return Err(refuse(format!(

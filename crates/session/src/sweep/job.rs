@@ -10,17 +10,18 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use netlapse_inputs::{HIDDEN_VARIABLE, own_output};
 use netlapse_report::Ending;
 use netlapse_report::sweep::Run;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{self, Pid, Signal};
 use serde::Deserialize;
 
-use super::origin::operand;
 use super::settings::Settings;
 use crate::context::Observer;
 use crate::folder::{SUMMARY, wait_until_free};
 use crate::status::Status;
+use crate::words::operand;
 
 pub struct Job {
     /// The arguments that repeat it.
@@ -101,6 +102,22 @@ impl Job {
         (status != Status::Interrupted).then_some((status, run))
     }
 
+    /// The `inputs` of its summary.
+    pub fn inputs(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Brief {
+            inputs: Option<String>,
+        }
+        let bytes = fs::read(self.out.join(SUMMARY)).ok()?;
+        serde_json::from_slice::<Brief>(&bytes).ok()?.inputs
+    }
+
+    /// Makes it count as not done.
+    pub fn discard(&self) {
+        // If this fails, the next sweep is refused for the same reason.
+        let _ = fs::remove_file(self.out.join(SUMMARY));
+    }
+
     /// The run dies with the calling thread.
     pub fn start(&self, settings: &Settings, workers: Option<NonZeroUsize>) -> io::Result<Running> {
         // The runs of a sweep that was killed a moment ago may still be dying.
@@ -112,6 +129,10 @@ impl Job {
         command.args(["--quiet", "--out"]).arg(operand(&self.out));
         command.args(workers.map(|count| format!("--workers={count}")));
         command.args(settings.replace.then_some("--replace"));
+        command.env(
+            HIDDEN_VARIABLE,
+            std::env::join_paths(own_output()).unwrap_or_default(),
+        );
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command.stderr(errors.try_clone()?);
         let sweep = process::getpid();

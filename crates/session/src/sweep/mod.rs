@@ -6,6 +6,7 @@ mod grid;
 mod job;
 mod origin;
 mod settings;
+mod witness;
 
 pub use conduct::{Swept, Tally, sweep};
 pub use settings::Settings;

@@ -1,13 +1,15 @@
 //! What every run of a sweep starts from: a scenario, or a checkpoint.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use netlapse_engine::{Ending, OnStart, Options, Resumption};
+use netlapse_inputs::hash_file;
+use netlapse_inputs::pack::is_pack;
 use netlapse_report::Summary;
 use netlapse_scenario::{Overrides, Scenario};
 
@@ -15,10 +17,11 @@ use super::grid::Point;
 use super::settings::Settings;
 use crate::context::Context;
 use crate::folder::{self, FolderError, OutputFolder};
-use crate::inputs::{Inputs, lines};
+use crate::inputs::Inputs;
 use crate::run::keep_boot_log;
 use crate::start::{Start, plan};
 use crate::status::{Failure, Status};
+use crate::words::operand;
 
 /// The things that results depend on, each with a value that changes when it does.
 pub type Fingerprints = BTreeMap<String, String>;
@@ -26,10 +29,13 @@ pub type Fingerprints = BTreeMap<String, String>;
 /// The fingerprint of the checkpoint, which is empty if the runs start at time zero.
 pub const START: &str = "the checkpoint to start from";
 
+/// Leads the name of a file's fingerprint.
+pub const FILE: &str = "the file ";
+pub const FOLDER: &str = "the scenario's folder";
+
 pub enum Origin {
     File {
         path: PathBuf,
-        text: Vec<u8>,
     },
     /// The folder is as the user named it.
     Checkpoint(PathBuf, Box<Resumption>),
@@ -44,9 +50,11 @@ impl Origin {
                 let why = "is not a regular file, which each run must read again";
                 return Err(Status::Usage.because(format!("{} {why}", path.display())));
             }
-            // The loader says best why a file cannot be read.
-            let text = fs::read(&path).unwrap_or_default();
-            return Ok(Self::File { path, text });
+            if is_pack(&path) {
+                let why = "is a pack; `run` takes it, with any --seed";
+                return Err(Status::Usage.because(format!("{} {why}", path.display())));
+            }
+            return Ok(Self::File { path });
         };
         let from = Resumption::open(folder, settings.at, &[])?;
         if let Some(file) = &settings.file
@@ -102,17 +110,6 @@ impl Origin {
         let note = format!("no run reached time zero, so {kept} is as it was");
         context.observer.note(&note);
         Err(status.because(summary.error.as_deref().unwrap_or("interrupted")))
-    }
-
-    /// Each run reads the file for itself, so one edit would split the sweep in two.
-    pub fn check_unchanged(&self) -> Result<(), Failure> {
-        match self {
-            Self::File { path, text } if fs::read(path).ok().as_ref() != Some(text) => {
-                let why = format!("{} has changed during the sweep", path.display());
-                Err(Status::Usage.because(why))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// Checks a point, and returns its scenario.
@@ -177,16 +174,14 @@ impl Origin {
         words
     }
 
-    /// Adds what a point's scenario was made of, and the files beside it that it names.
+    /// Adds what a point's scenario was made of, but for its data files.
     pub fn add_fingerprints(&self, scenario: &Scenario, prints: &mut Fingerprints) {
         let hash = |text: &str| blake3::hash(text.as_bytes()).to_string();
         let mut add = |name: &str, value: &dyn Fn() -> String| {
             prints.entry(name.to_owned()).or_insert_with(value);
         };
         add("the scenario", &|| hash(&scenario.sources[0].text));
-        add("the scenario's folder", &|| {
-            scenario.folder.display().to_string()
-        });
+        add(FOLDER, &|| scenario.folder.display().to_string());
         add("the version of netlapse", &|| {
             env!("CARGO_PKG_VERSION").to_owned()
         });
@@ -201,16 +196,15 @@ impl Origin {
             let texts = from.scenario.sources.iter().map(|source| &*source.text);
             let all = Vec::from_iter(texts).join("\0");
             add("the checkpoint's scenario", &|| hash(&all));
+            add("the checkpoint's state", &|| from.identity.to_string());
         }
-        let is_gap = |letter: char| !(letter.is_alphanumeric() || "/._-+".contains(letter));
-        let words: BTreeSet<_> = lines(scenario)
-            .flat_map(|line| line.split(is_gap))
-            .collect();
-        for word in words.into_iter().filter(|word| !word.starts_with('/')) {
-            let path = scenario.folder.join(word);
-            if path.is_file() {
-                add(&format!("the file {word}"), &|| hash_of_file(&path));
-            }
+        for image in scenario.hosts().filter_map(|it| it.2.image.as_ref()) {
+            let (path, name) = (image.source.path.display(), image.source.name.as_deref());
+            let key = image.root().file_name().unwrap_or_default();
+            let name = name.map(|it| format!("{it} in ")).unwrap_or_default();
+            add(&format!("the image {name}{path}"), &|| {
+                key.display().to_string()
+            });
         }
     }
 }
@@ -219,19 +213,11 @@ pub fn describe_start(seconds: f64, seed: u64, kernel: &str) -> String {
     format!("at {seconds} s with seed {seed} on {kernel}")
 }
 
-/// A file that cannot be read is no more use to a guest.
-fn hash_of_file(path: &Path) -> String {
-    let mut hasher = blake3::Hasher::new();
-    let _ = File::open(path).and_then(|file| hasher.update_reader(file).map(drop));
-    hasher.finalize().to_string()
-}
-
-/// A path that cannot be taken for a flag.
-pub fn operand(path: &Path) -> OsString {
-    match path.as_os_str().as_encoded_bytes().starts_with(b"-") {
-        true => Path::new(".").join(path).into(),
-        false => path.into(),
-    }
+/// That of a file, by its path from the scenario's `folder`.
+pub fn file_print(folder: &Path, file: &Path) -> (String, String) {
+    let name = file.strip_prefix(folder).unwrap_or(file).display();
+    let hash = hash_file(&folder.join(file)).map(|it| it.to_string());
+    (format!("{FILE}{name}"), hash.unwrap_or_default())
 }
 
 /// A flag as the items of a YAML list in brackets.

@@ -39,7 +39,7 @@ impl Resumption {
         if let Some(from) = opened {
             return Ok(from);
         }
-        let mut from = Self::read(&folder, Some(time), &[], false)?;
+        let mut from = Self::read(&folder, Some(time), &[], false, None)?;
         from.scenario = decode_scenario(&changed).map_err(Ending::Failed)?;
         (from.reseeded, from.branched) = (reseeded, branched);
         Ok(from)

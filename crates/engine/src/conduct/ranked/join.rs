@@ -59,6 +59,14 @@ impl Options {
             return Ok(cargo);
         };
         bursts::check_recording(folder, scenario, &self.kernel_identity)?;
+        let inputs = folder.join(netlapse_inputs::FILE);
+        for parcels in cargo.iter_mut().skip(1).filter(|_| inputs.exists()) {
+            parcels.push(Parcel::file(
+                inputs.clone(),
+                netlapse_inputs::FILE.as_ref(),
+                None,
+            )?);
+        }
         for (id, node, host) in scenario.hosts().filter(|it| owners[it.0] > 0) {
             if is_measured(host) {
                 let [log, name] =

@@ -4,6 +4,7 @@
 mod costs;
 mod excerpt;
 mod freight;
+mod inputs;
 mod join;
 mod likeness;
 mod peers;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use netlapse_content::{Cluster, SpreadWriter};
+use netlapse_inputs::Recorder;
 use netlapse_net::Mail;
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
@@ -25,6 +26,7 @@ pub struct Peers<'a> {
     pub(super) team: &'a Team,
     pub(super) scenario: &'a Scenario,
     pub(super) home: Arc<Home>,
+    pub(super) recorder: Arc<Recorder>,
     pub(super) reach: Reach,
     /// No rank has anything left to do before this.
     pub(super) settled: Time,
@@ -65,6 +67,7 @@ impl<'a> Peers<'a> {
             team: &ranks.team,
             scenario: sim.scenario,
             home: run.home.clone(),
+            recorder: run.recorder.clone(),
             reach,
             settled: sim.now,
             meter: Meter::new(sim.scenario.host_count()),

@@ -23,6 +23,7 @@ impl Archive for Peers<'_> {
         sim: &mut Sim<'_>,
         used: Used,
     ) -> Result<Option<(Snapshot, Used)>, Ending> {
+        self.compare_inputs()?;
         self.collect_files(sim)?;
         let own = sim.snapshot();
         let whole = self.collect_state(sim, own)?;
@@ -62,7 +63,9 @@ impl Peers<'_> {
         run.sim.now = self.settled;
         let ran = team.together(ran);
         let collected = self.collect_all(run);
-        ran.and(team.together(collected))
+        let collected = team.together(collected);
+        // Unlike machines explain any other failure.
+        team.together(self.compare_inputs()).and(ran).and(collected)
     }
 
     fn collect_all(&mut self, Run { sim, effort, .. }: &mut Run<'_>) -> Result<(), Ending> {

@@ -24,7 +24,13 @@ impl Conductor for Peers<'_> {
         let team = self.team;
         self.measure_reach(&run.sim);
         self.meter.start(team);
+        let mut round = 0_u64;
         loop {
+            // Often while programs load, and then ever more rarely.
+            round += 1;
+            if round >= 64 && round.is_power_of_two() {
+                self.compare_inputs()?;
+            }
             // A rank with nothing to do must still hear the alarm.
             run.sim.check()?;
             let own = run.sim.next_work();
