@@ -12,7 +12,7 @@ import pytest
 
 import netlapse
 from netlapse import Scenario, Simulation
-from tests.support import EXAMPLES, HANG_SECONDS, NETLAPSE, ROOT, require
+from tests.support import EXAMPLES, HANG_SECONDS, NETLAPSE, ROOT, Lab, require
 
 
 @pytest.fixture(autouse=True)
@@ -226,5 +226,8 @@ def test_a_failure_says_how_to_repeat_it(tmp_path, flag):
     assert "a.1 exited with status 7" in first
     failure = r"Exception: drew (\w+).*?^seed (\d+),.*?^repeat with: pytest (.*?)$"
     *_, (drawn, seed, again) = re.findall(failure, first, re.M | re.S)
+    *_, packing = re.findall(r"^pack it for another machine: netlapse (.*)$", first, re.M)
+    Lab(tmp_path).netlapse(*shlex.split(packing))
+    assert [*tmp_path.glob("*.pack")]
     repeated = run_pytest(tmp_path, *shlex.split(again))
     assert re.findall(failure, repeated, re.M | re.S) == [(drawn, seed, again)]

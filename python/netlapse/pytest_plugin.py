@@ -115,6 +115,9 @@ def pytest_runtest_makereport(
             for it in simulate.started
         ]
         lines.append(f"repeat with: {_repeat(item, simulate.seed)}")
+        for it in simulate.started:
+            words = ["netlapse", "pack", str(it.out), "--out", f"{it.out.stem}.pack"]
+            lines.append(f"pack it for another machine: {shlex.join(words)}")
         # A section of the report itself would be hidden by --show-capture.
         if add_section := getattr(report.longrepr, "addsection", None):
             add_section("netlapse", "\n".join(lines))

@@ -15,7 +15,7 @@ pub struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Run a scenario
+    /// Run a scenario, or a pack
     #[command(after_help = EXIT_STATUSES)]
     Run(Run),
     /// Go on from a checkpoint in a run's output folder
@@ -28,6 +28,16 @@ pub enum Command {
     Shell(crate::shell::Arguments),
     /// Let another program step a run, by JSON lines on standard input and output
     Control(crate::driven::Origin),
+    /// Say which inputs and settings of two runs differ, and when and where the runs part
+    #[command(after_help = "Exit status: 0 their digests agree; 1 they differ; 2 bad usage.")]
+    Diff {
+        /// The output folder of one run
+        a: PathBuf,
+        /// That of the other
+        b: PathBuf,
+    },
+    /// Put all that a run needs in one file, which `run` and `shell` take on any machine
+    Pack(crate::travel::Arguments),
     /// Validate a scenario and print its addresses and routes, without starting a guest
     Check(Input),
     /// Print the scenario for a file of Shadow, the Topology Zoo or containerlab

@@ -20,6 +20,7 @@ mod signals;
 mod starters;
 mod sweep;
 mod terminal;
+mod travel;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -46,6 +47,8 @@ pub fn main() -> ExitCode {
             Err(failure) => Err(failure),
         },
         Command::Control(origin) => control::control(&origin),
+        Command::Diff { a, b } => travel::diff(&a, &b),
+        Command::Pack(arguments) => travel::pack(arguments),
         Command::Check(input) => check::check(&input),
         Command::Import(arguments) => import::import(&arguments),
         Command::Memory(arguments) => memory::memory(&arguments),

@@ -5,9 +5,12 @@
 
 mod context;
 pub mod control;
+pub mod diff;
 mod driven;
+mod finished;
 mod folder;
 mod inputs;
+pub mod pack;
 mod packed;
 pub mod ranks;
 mod recipe;

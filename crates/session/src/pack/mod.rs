@@ -1,0 +1,6 @@
+//! Packs a finished run.
+
+mod make;
+mod probe;
+
+pub use make::{Receipt, Settings, pack};
