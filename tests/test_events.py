@@ -134,7 +134,7 @@ def test_a_boot_is_a_fresh_machine_with_the_right_calendar(lab):
     result = lab.run({"hosts": {"a": a}, "events": POWER_CUT})
     first, second = (line.split() for line in result.output("a", "facts").splitlines())
     assert [int(it[0]) - TIME_ZERO for it in (first, second)] == [5, 205]
-    assert int(second[1]) < 10
+    assert int(second[1]) < 20
     assert first[2] == second[2]
     assert first[3] != second[3]
     assert first[4] == second[4] == "1"

@@ -98,7 +98,7 @@ def test_a_burst_log_gives_its_lengths(lab, program):
 
     work = lab.run(scenario, "--replay", stored.out).process("worker", "work")
     assert [it.length for it in own] == [11_508_446, 22_603_054, 34_288_922, 0]
-    assert work["ended_seconds"] - work["started_seconds"] == approx(0.0684, abs=0.001)
+    assert work["ended_seconds"] == approx(0.0684, abs=0.0001)
 
 
 def rows(path):

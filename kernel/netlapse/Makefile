@@ -6,7 +6,7 @@ subdir-asflags-y := -Werror -Wa,--fatal-warnings
 always-$(KBUILD_BUILTIN) := vmlinux.lds
 
 # Initcalls of one level run in this order.
-obj-y += boot.o setup.o cpuinfo.o identity.o channel.o survey.o backtrace.o
+obj-y += boot.o setup.o cpuinfo.o identity.o secrets.o modules.o channel.o survey.o backtrace.o
 obj-y += time/ entry/ vdso/ memory/ devices/ files/
 
 # What we keep of UML and x86.

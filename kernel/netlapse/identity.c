@@ -2,9 +2,11 @@
 /* What makes a clone a host of its own. */
 #include <linux/random.h>
 #include <linux/timekeeping.h>
-#include <net/net_namespace.h>
 
 #include "machine.h"
+
+/* Open vSwitch 3.1 counts no CPU, and so forwards nothing, in the first 10 s of uptime. */
+#define HEAD_START_NS (8 * NSEC_PER_SEC)
 
 struct nl_identity nl_identity __read_mostly;
 
@@ -22,12 +24,10 @@ int nl_identify(const struct nl_identity *identity)
 		return -EINVAL;
 	nl_identity = *identity;
 	nl_reseed(&identity->seed);
-
-	/* The other secrets are drawn at their first use, which is still to come. */
-	init_net.hash_mix = get_random_u32();
+	nl_redraw_secrets();
 
 	/* The clocks jump, so every timer is set for too late: have them set again. */
-	nl_clock.phase = get_random_u32_below(NSEC_PER_SEC);
+	nl_clock.phase = HEAD_START_NS + get_random_u32_below(NSEC_PER_SEC);
 	for (cpu = 0; cpu < nl_clock.cores; cpu++) {
 		nl_cores[cpu].timer = nl_clock.now;
 		nl_cores[cpu].busy = 0;

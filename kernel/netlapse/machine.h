@@ -102,6 +102,14 @@ void nl_call_interrupt(unsigned int calls);
 /* identity.c */
 extern struct nl_identity nl_identity;
 
+/* secrets.c */
+void nl_note_draw(unsigned long caller, void *bytes, size_t size);
+void nl_redraw_secrets(void);
+
+/* modules.c */
+struct net;
+void nl_make_device(struct net *net, const char *name);
+
 /* time/burst.c */
 u64 nl_cpu_time(void);
 void nl_burst_resume(void);

@@ -15,7 +15,7 @@ static char command_line[] __initdata =
 	"dhash_entries=4096 ihash_entries=1024 mhash_entries=256 mphash_entries=256 "
 	"thash_entries=2048 uhash_entries=256 slab_max_order=1 "
 	"rcupdate.rcu_cpu_stall_suppress=1 rcupdate.rcu_expedited=1 "
-	"dummy.numdummies=0 ifb.numifbs=0 "
+	"dummy.numdummies=0 ifb.numifbs=0 bonding.max_bonds=0 fb_tunnels=none can.stats_timer=0 "
 	/* Freed pages go back to be merged soon, or runs of pages would all be new memory. */
 	"sysctl.vm.percpu_pagelist_high_fraction=1000000";
 

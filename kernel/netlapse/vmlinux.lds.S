@@ -40,6 +40,11 @@ SECTIONS
 	.exit.text : { EXIT_TEXT }
 	nl_code_end = .;
 	RO_DATA(PAGE_SIZE)
+	.modules : {
+		nl_modinfo = .;
+		KEEP(*(.modinfo))
+		nl_modinfo_end = .;
+	}
 	.altinstructions : { *(.altinstructions) }
 	.got : { *(.got .got.plt) }
 
@@ -87,7 +92,7 @@ SECTIONS
 
 	STABS_DEBUG
 	DWARF_DEBUG
-	MODINFO
+	.modinfo 0 (INFO) : { BYTE(0) }
 	ELF_DETAILS
 	DISCARDS
 }

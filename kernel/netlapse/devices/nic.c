@@ -4,6 +4,7 @@
  * over, and the card works out when the link will have sent it. It takes no
  * more than keeps the link busy, so the queue that builds up is the qdisc.
  */
+#include <linux/bpf.h>
 #include <linux/etherdevice.h>
 #include <linux/ethtool.h>
 #include <linux/hrtimer.h>
@@ -21,8 +22,9 @@
 #include "../devices.h"
 #include "nic.h"
 
-/* The card holds this much of the link's time, or two frames if that is more. */
-#define MIN_DEPTH_NS	(200 * NSEC_PER_USEC)
+/* In full frames: what the card takes from the qdisc, and from senders that bypass that. */
+#define DEPTH_FRAMES	2
+#define TX_RING_FRAMES	1024
 
 /* The longest that one TCP super-packet may keep the link. */
 #define MAX_BURST_NS	NSEC_PER_MSEC
@@ -32,6 +34,15 @@
 
 #define RX_RING_FRAMES	8192
 
+/* IEEE 802.1Qbb. A card has one queue, which is the first class. */
+#define PFC_OPCODE	0x0101
+#define QUANTUM_BYTES	64
+
+struct pfc_frame {
+	struct ethhdr header;
+	__be16 opcode, classes, quanta[8];
+} __packed;
+
 #define OFFLOADS	(NETIF_F_SG | NETIF_F_FRAGLIST | NETIF_F_HW_CSUM | NETIF_F_RXCSUM | \
 			 NETIF_F_TSO | NETIF_F_TSO6 | NETIF_F_TSO_ECN | NETIF_F_GSO_ACCECN)
 
@@ -39,10 +50,12 @@ struct nic {
 	struct net_device *dev;
 	u16 port;
 	u64 rate;
-	u64 depth;		/* nanoseconds of backlog beyond which the queue stops */
+	u64 frame_time;		/* of a full one, in nanoseconds */
 	u64 idle_at;		/* when the link will have sent all it was given */
 	u64 fraction;		/* and this many nanoseconds more, over `rate` */
+	u64 paused_until;
 	struct hrtimer wake;
+	struct bpf_prog *xdp;
 
 	/* What the engine was last told, and of which qdisc. */
 	struct gnet_stats_queue told;
@@ -171,6 +184,18 @@ static void report_queue(struct nic *nic)
 	memcpy(nl_emit(NL_QUEUE, nic->port, sizeof(report)), &report, sizeof(report));
 }
 
+/* Stops the qdisc as byte queue limits do, which leaves the ring open to XDP and the like. */
+static void hold_back(struct nic *nic, u64 backlog)
+{
+	/* Waking late saves timers; what is left covers a delayed softirq. */
+	u64 left = min(backlog, nic->frame_time / 2);
+
+	set_bit(__QUEUE_STATE_STACK_XOFF, &netdev_get_tx_queue(nic->dev, 0)->state);
+	if (backlog > TX_RING_FRAMES * nic->frame_time)
+		netif_stop_queue(nic->dev);
+	hrtimer_start(&nic->wake, backlog - left, HRTIMER_MODE_REL_PINNED);
+}
+
 static netdev_tx_t nic_transmit(struct sk_buff *skb, struct net_device *dev)
 {
 	struct nic *nic = netdev_priv(dev);
@@ -189,11 +214,8 @@ static netdev_tx_t nic_transmit(struct sk_buff *skb, struct net_device *dev)
 	report_queue(nic);
 
 	backlog = nic->idle_at - now;
-	if (nic->rate && backlog > nic->depth) {
-		/* Waking late saves timers; the quarter left covers a delayed softirq. */
-		netif_stop_queue(dev);
-		hrtimer_start(&nic->wake, backlog - nic->depth / 4, HRTIMER_MODE_REL_PINNED);
-	}
+	if (nic->rate && backlog > DEPTH_FRAMES * nic->frame_time)
+		hold_back(nic, backlog);
 
 	/* Senders are held back by what they have in the qdisc, which is nearly all. */
 	dev_consume_skb_any(skb);
@@ -203,10 +225,13 @@ static netdev_tx_t nic_transmit(struct sk_buff *skb, struct net_device *dev)
 static enum hrtimer_restart nic_wake(struct hrtimer *timer)
 {
 	struct nic *nic = container_of(timer, struct nic, wake);
+	struct netdev_queue *queue = netdev_get_tx_queue(nic->dev, 0);
 
 	/* The qdisc has only grown since the card stopped, so this is its peak. */
 	report_queue(nic);
-	netif_wake_queue(nic->dev);
+	clear_bit(__QUEUE_STATE_STACK_XOFF, &queue->state);
+	netif_tx_start_queue(queue);
+	netif_schedule_queue(queue);
 	return HRTIMER_NORESTART;
 }
 
@@ -229,6 +254,20 @@ static netdev_features_t nic_features_check(struct sk_buff *skb, struct net_devi
 	return vlan_features_check(skb, features);
 }
 
+/* The link itself waits out a pause, so what it has yet to send ends that much later. */
+static void take_pause(struct nic *nic, const struct pfc_frame *frame)
+{
+	u64 now = nl_now(), from = max(now, nic->paused_until);
+	u64 unsent = max(nic->idle_at, from) - from;
+
+	if (!nic->rate || frame->opcode != htons(PFC_OPCODE) || !(frame->classes & htons(1)))
+		return;
+	nic->paused_until = now + DIV64_U64_ROUND_UP(ntohs(frame->quanta[0]) * QUANTUM_BYTES *
+						     BIT_NANOS, nic->rate);
+	nic->idle_at = nic->paused_until + unsent;
+	hold_back(nic, nic->idle_at - now);
+}
+
 void nl_nic_receive(u16 port, const void *data, u32 size)
 {
 	struct nic *nic = xa_load(&ports, port);
@@ -236,6 +275,9 @@ void nl_nic_receive(u16 port, const void *data, u32 size)
 
 	if (!nic || !netif_running(nic->dev) || !netif_carrier_ok(nic->dev) || size < ETH_HLEN)
 		return;
+	if (((const struct ethhdr *)data)->h_proto == htons(ETH_P_PAUSE) &&
+	    size >= sizeof(struct pfc_frame))
+		return take_pause(nic, data);
 	if (skb_queue_len(&nic->received) < RX_RING_FRAMES)
 		skb = __netdev_alloc_skb_ip_align(nic->dev, size, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb) {
@@ -245,6 +287,28 @@ void nl_nic_receive(u16 port, const void *data, u32 size)
 	skb_put_data(skb, data, size);
 	__skb_queue_tail(&nic->received, skb);
 	napi_schedule(&nic->napi);
+}
+
+/* Before GRO, as in a driver with XDP of its own. */
+static bool passes_xdp(struct nic *nic, struct sk_buff **skb)
+{
+	guard(rcu)();
+	skb_reset_network_header(*skb);
+	skb_reset_mac_len(*skb);
+	return do_xdp_generic(nic->xdp, skb) == XDP_PASS;
+}
+
+static int nic_bpf(struct net_device *dev, struct netdev_bpf *request)
+{
+	struct nic *nic = netdev_priv(dev);
+	struct bpf_prog *old;
+
+	if (request->command != XDP_SETUP_PROG)
+		return -EOPNOTSUPP;
+	old = xchg(&nic->xdp, request->prog);
+	if (old)
+		bpf_prog_put(old);
+	return 0;
 }
 
 static int nic_poll(struct napi_struct *napi, int budget)
@@ -261,7 +325,8 @@ static int nic_poll(struct napi_struct *napi, int budget)
 		/* It is off once any link may damage a frame. */
 		if (dev->features & NETIF_F_RXCSUM)
 			skb->ip_summed = CHECKSUM_UNNECESSARY;
-		napi_gro_receive(napi, skb);
+		if (!nic->xdp || passes_xdp(nic, &skb))
+			napi_gro_receive(napi, skb);
 		done++;
 	}
 	if (done < budget)
@@ -274,6 +339,7 @@ static int nic_open(struct net_device *dev)
 	struct nic *nic = netdev_priv(dev);
 
 	napi_enable(&nic->napi);
+	clear_bit(__QUEUE_STATE_STACK_XOFF, &netdev_get_tx_queue(dev, 0)->state);
 	netif_start_queue(dev);
 	return 0;
 }
@@ -295,6 +361,7 @@ static const struct net_device_ops nic_operations = {
 	.ndo_stop		= nic_stop,
 	.ndo_start_xmit		= nic_transmit,
 	.ndo_features_check	= nic_features_check,
+	.ndo_bpf		= nic_bpf,
 	.ndo_set_mac_address	= eth_mac_addr,
 	.ndo_validate_addr	= eth_validate_addr,
 };
@@ -331,7 +398,7 @@ static void set_link(struct nic *nic, const struct nl_nic *settings)
 	nic->rate = settings->rate;
 	nic->fraction = 0;
 	frame_time = nic->rate ? div64_u64((dev->max_mtu + ETH_HLEN) * BIT_NANOS, nic->rate) : 0;
-	nic->depth = max_t(u64, 2 * frame_time, MIN_DEPTH_NS);
+	nic->frame_time = frame_time;
 	WRITE_ONCE(dev->gso_max_segs,
 		   clamp_t(u64, MAX_BURST_NS / (frame_time ?: 1), 1, GSO_MAX_SEGS));
 
@@ -356,6 +423,7 @@ static struct nic *make_nic(const struct nl_nic *settings)
 	dev->hw_features = OFFLOADS;
 	dev->features = OFFLOADS | NETIF_F_HIGHDMA;
 	dev->vlan_features = dev->features;
+	dev->xdp_features = NETDEV_XDP_ACT_BASIC | NETDEV_XDP_ACT_REDIRECT;
 	dev->priv_flags |= IFF_LIVE_ADDR_CHANGE;
 	dev->mtu = settings->mtu;
 	dev->max_mtu = settings->mtu;

@@ -2,13 +2,14 @@
 /* Starting cores, and calls between them. */
 #include <linux/cpu.h>
 #include <linux/hardirq.h>
+#include <linux/irq_work.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/task_stack.h>
 #include <linux/smp.h>
 
 #include "../machine.h"
 
-enum { RESCHEDULE = 1, CALL_FUNCTION = 2 };
+enum { RESCHEDULE = 1, CALL_FUNCTION = 2, IRQ_WORK = 4 };
 
 DEFINE_PER_CPU_SHARED_ALIGNED(irq_cpustat_t, irq_stat);
 
@@ -36,12 +37,20 @@ void arch_send_call_function_ipi_mask(const struct cpumask *mask)
 		call(cpu, CALL_FUNCTION);
 }
 
+/* Without this, a reader of a BPF ring buffer would wake only at the next tick. */
+void arch_irq_work_raise(void)
+{
+	call(smp_processor_id(), IRQ_WORK);
+}
+
 void nl_call_interrupt(unsigned int calls)
 {
 	if (calls & RESCHEDULE)
 		scheduler_ipi();
 	if (calls & CALL_FUNCTION)
 		generic_smp_call_function_single_interrupt();
+	if (calls & IRQ_WORK)
+		irq_work_run();
 }
 
 /* Only the way to a halt calls this, and the other cores get no more steps on it. */
