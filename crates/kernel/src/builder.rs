@@ -7,11 +7,17 @@ use std::{env, fs};
 use netlapse_cache::path_from;
 
 use crate::compile::compile;
-use crate::download::{KERNEL_ORG, download};
+use crate::download::{Wanted, download};
 use crate::error::{Doing, Error, Result};
-use crate::unpack::unpack;
-use crate::workshop::{LOCK, Workshop};
-use crate::{Kernel, Observer, PREFERRED_RELEASE, Recipe, SERIES, missing_tools};
+use crate::signature::Site;
+use crate::unpack::{release_of, unpack};
+use crate::workshop::{LOCK, Workshop, fresh_folder};
+use crate::{Kernel, Named, Observer, PREFERRED_RELEASE, Recipe, SERIES, missing_tools};
+
+/// In the cache: the tree of the last build, from which the next redoes only what differs.
+const TREE: &str = "build-tree";
+/// In that: what it was unpacked from. It is absent while a build is under way.
+const SOURCE: &str = "source";
 
 /// The user's choices.
 #[derive(Debug, Clone, Default)]
@@ -60,11 +66,19 @@ impl Builder {
         }
     }
 
+    /// The builder of this kernel with a user's options and patches.
+    #[must_use]
+    pub fn changed(mut self, options: Named, patches: impl IntoIterator<Item = Named>) -> Self {
+        self.settings.ready = None;
+        self.recipe = self.recipe.changed(options, patches);
+        self
+    }
+
     /// The kernel, if it needs no build.
     pub fn find(&self) -> Result<Option<Kernel>> {
         match &self.settings.ready {
             Some(path) => Kernel::inspect(path).map(Some),
-            None => Ok(Kernel::from_entry(&self.entry()?)),
+            None => Ok(Kernel::from_entry(&self.entry(&self.source_name()?)?)),
         }
     }
 
@@ -74,10 +88,9 @@ impl Builder {
             return Ok(kernel);
         }
         require_tools()?;
-        let entry = self.entry()?;
         let mut shop = Workshop::open(&self.cache()?, observer)?;
         // Whoever held the lock may have built it.
-        if let Some(kernel) = Kernel::from_entry(&entry) {
+        if let Some(kernel) = self.find()? {
             return Ok(kernel);
         }
         shop.clear_log()?;
@@ -85,9 +98,27 @@ impl Builder {
             Some(source) => source.clone(),
             None => self.stock_source(&mut shop)?,
         };
-        let tree = shop.scratch.join("linux");
-        self.unpack(&mut shop, &source, &tree)?;
-        compile(&mut shop, &self.recipe, &tree)?.into_entry(&shop.scratch, &entry)
+        let folder = self.cache()?.join(TREE);
+        let (tree, mark) = (folder.join("linux"), folder.join(SOURCE));
+        let origin = fingerprint(&source).doing("read the kernel source", &source)?;
+        if fs::read_to_string(&mark).is_ok_and(|it| it == origin) {
+            fs::remove_file(&mark).doing("remove", &mark)?;
+        } else {
+            fresh_folder(&folder).doing("create", &folder)?;
+            self.unpack(&mut shop, &source, &tree)?;
+        }
+        let built = compile(&mut shop, &self.recipe, &tree);
+        // A step that has failed has ended in good order. One that was stopped may not have.
+        if let Ok(_) | Err(Error::Step { .. } | Error::Config(..)) = built {
+            fs::write(&mark, origin).doing("write", &mark)?;
+        }
+        let kernel = built.map_err(|error| match error {
+            Error::Step { .. } | Error::Config(..) if self.recipe.options.is_some() => {
+                Error::Changes(Box::new(error))
+            }
+            error => error,
+        })?;
+        kernel.into_entry(&shop.scratch, &self.entry(&self.source_name()?)?)
     }
 
     /// Builds in `folder/linux`, which is kept, so that the next build redoes only what changed.
@@ -119,30 +150,59 @@ impl Builder {
         path::absolute(cache).doing("find", cache)
     }
 
-    fn entry(&self) -> Result<PathBuf> {
-        let source = match &self.settings.source {
-            Some(source) => fingerprint(source).doing("read the kernel source", source)?,
-            None => PREFERRED_RELEASE.to_owned(),
-        };
-        let key = self.recipe.cache_key(&source);
+    fn entry(&self, source: &str) -> Result<PathBuf> {
+        let key = self.recipe.cache_key(source);
         Ok(self.cache()?.join(format!("kernel-{key}")))
     }
 
-    /// The downloaded tarball. It stays in the cache for the next version of netlapse.
+    /// Tells apart the sources that a build may use.
+    fn source_name(&self) -> Result<String> {
+        match &self.settings.source {
+            Some(source) => fingerprint(source).doing("read the kernel source", source),
+            None => Ok(self.kept_release()?.unwrap_or(PREFERRED_RELEASE.to_owned())),
+        }
+    }
+
+    /// The file that names the release in the downloaded tarball.
+    fn release_file(&self) -> Result<PathBuf> {
+        Ok(self.cache()?.join(format!("linux-{SERIES}.release")))
+    }
+
+    fn kept_release(&self) -> Result<Option<String>> {
+        Ok(fs::read_to_string(self.release_file()?).ok())
+    }
+
+    /// The downloaded tarball. It stays in the cache, until the preferred release can replace it.
     fn stock_source(&self, shop: &mut Workshop) -> Result<PathBuf> {
         let kept = self.cache()?.join(format!("linux-{SERIES}.tar.xz"));
-        if !kept.exists() {
-            let tarball = download(shop, self.settings.mirror.as_deref().unwrap_or(KERNEL_ORG))?;
-            fs::rename(tarball, &kept).doing("create", &kept)?;
+        let is_other = self
+            .kept_release()?
+            .is_some_and(|it| it != PREFERRED_RELEASE);
+        // A user's changes go on the release that the stock kernel has.
+        if kept.exists() && !(is_other && self.recipe.options.is_none()) {
+            return Ok(kept);
         }
+        let site = Site::kernel_org(self.settings.mirror.as_deref());
+        let tarball = match download(shop, &site, Wanted::Preferred) {
+            Err(Error::NoSource(_)) if kept.exists() => return Ok(kept),
+            Err(Error::NoSource(_)) => download(shop, &site, Wanted::Newest)?,
+            other => other?,
+        };
+        let _ = fs::remove_file(self.release_file()?);
+        fs::rename(tarball, &kept).doing("create", &kept)?;
         Ok(kept)
     }
 
     fn unpack(&self, shop: &mut Workshop, source: &Path, tree: &Path) -> Result<()> {
         let result = unpack(shop, source, tree);
-        if self.settings.source.is_none() && matches!(result, Err(Error::BadSource { .. })) {
-            // A damaged download must not fail every later build too.
-            let _ = fs::remove_file(source);
+        if self.settings.source.is_none() {
+            let file = self.release_file()?;
+            match (&result, release_of(tree)) {
+                (Ok(()), Ok(release)) => fs::write(&file, release).doing("write", &file)?,
+                // A damaged download must not fail every later build too.
+                (Err(Error::BadSource { .. }), _) => drop(fs::remove_file(source)),
+                _ => {}
+            }
         }
         result
     }

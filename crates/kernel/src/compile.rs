@@ -26,8 +26,10 @@ pub(crate) fn compile(shop: &mut Workshop, recipe: &Recipe, tree: &Path) -> Resu
     overlay::apply(shop, recipe, tree)?;
     configure(shop, recipe, tree)?;
 
-    shop.observer
-        .step("compiling the guest kernel (from scratch, about 10 minutes on two cores)");
+    shop.observer.step(match tree.join("vmlinux.a").exists() {
+        true => "compiling what has changed in the guest kernel",
+        false => "compiling the guest kernel (from scratch, about 10 minutes on two cores)",
+    });
     let jobs = thread::available_parallelism().map_or(1, NonZero::get);
     let mut build = make(tree);
     build.arg(format!("-j{jobs}")).arg("vmlinux");
@@ -38,7 +40,13 @@ pub(crate) fn compile(shop: &mut Workshop, recipe: &Recipe, tree: &Path) -> Resu
 fn configure(shop: &mut Workshop, recipe: &Recipe, tree: &Path) -> Result<()> {
     const WANTED: &str = ".netlapse/config";
     let wanted = tree.join(WANTED);
-    fs::write(&wanted, recipe.config()).doing("write", &wanted)?;
+    let ours = String::from_utf8_lossy(recipe.config());
+    // A user's option may take others with it, so then only the user's must hold.
+    let (name, lines) = match &recipe.options {
+        Some((name, lines)) => (&**name, &**lines),
+        None => ("kernel/config", &*ours),
+    };
+    fs::write(&wanted, overridden(&ours, lines)).doing("write", &wanted)?;
     let mut command = make(tree);
     command.arg(format!("KCONFIG_ALLCONFIG={WANTED}"));
     shop.run("configuring the guest kernel", command.arg("allnoconfig"))?;
@@ -46,11 +54,11 @@ fn configure(shop: &mut Workshop, recipe: &Recipe, tree: &Path) -> Result<()> {
     // Kconfig drops an option with an unmet dependency or a mistyped name in silence.
     let actual = tree.join(".config");
     let actual = fs::read_to_string(&actual).doing("read", &actual)?;
-    let unmet = unmet_lines(&String::from_utf8_lossy(recipe.config()), &actual);
+    let unmet = unmet_lines(lines, &actual);
     if unmet.is_empty() {
         Ok(())
     } else {
-        Err(Error::Config(unmet))
+        Err(Error::Config(name.to_owned(), unmet))
     }
 }
 
@@ -61,6 +69,13 @@ fn make(tree: &Path) -> Command {
     command.envs(env::var_os("PATH").map(|path| ("PATH", path)));
     command.current_dir(tree).arg("ARCH=um");
     command
+}
+
+fn overridden(base: &str, lines: &str) -> String {
+    let named: BTreeMap<_, _> = lines.lines().filter_map(setting).collect();
+    let is_kept = |line: &&str| setting(line).is_some_and(|(name, _)| !named.contains_key(name));
+    let all = base.lines().filter(is_kept).chain(lines.lines());
+    all.flat_map(|line| [line, "\n"]).collect()
 }
 
 fn unmet_lines(wanted: &str, actual: &str) -> Vec<String> {

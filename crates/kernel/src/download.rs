@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::error::{Doing, Error, Result};
+use crate::signature::{Site, fetch};
 use crate::tools::on_path;
 use crate::workshop::Workshop;
 use crate::{PREFERRED_RELEASE, SERIES};
 
-pub(crate) const KERNEL_ORG: &str = "https://cdn.kernel.org/pub/linux/kernel/v7.x";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const SUITE: &str = "trixie-backports";
 
@@ -25,15 +25,31 @@ const DEBIAN_SUITES: [&str; 8] = [
     "unstable",
 ];
 
+/// Which release of the series will do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    Preferred,
+    Newest,
+}
+
+impl Wanted {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Preferred => PREFERRED_RELEASE,
+            Self::Newest => SERIES,
+        }
+    }
+}
+
 /// Downloads the tarball into the workshop's scratch folder.
-pub(crate) fn download(shop: &mut Workshop, upstream: &str) -> Result<PathBuf> {
+pub(crate) fn download(shop: &mut Workshop, upstream: &Site, wanted: Wanted) -> Result<PathBuf> {
     let mut failures = Vec::new();
     let mirrors = debian_mirrors(shop)?;
     // After the mirrors, `None` stands for kernel.org.
     for mirror in mirrors.iter().map(Some).chain([None]) {
         let attempt = match mirror {
-            Some(mirror) => from_debian(shop, mirror),
-            None => from_upstream(shop, upstream),
+            Some(mirror) => from_debian(shop, mirror, wanted),
+            None => from_upstream(shop, upstream, wanted),
         };
         match attempt {
             Ok(_) | Err(Error::Interrupted) => return attempt,
@@ -71,7 +87,7 @@ fn mirrors_among(targets: &str) -> Vec<String> {
     mirrors
 }
 
-fn from_debian(shop: &mut Workshop, mirror: &str) -> Result<PathBuf> {
+fn from_debian(shop: &mut Workshop, mirror: &str, wanted: Wanted) -> Result<PathBuf> {
     let package = format!("linux-source-{SERIES}");
     shop.observer
         .step(&format!("downloading Debian's {package}"));
@@ -86,8 +102,8 @@ fn from_debian(shop: &mut Workshop, mirror: &str) -> Result<PathBuf> {
 
     shop.run("apt-get update", &mut apt("apt-get", &["update"]))?;
     let offers = shop.output("apt-cache", &mut apt("apt-cache", &["madison", &package]))?;
-    let version = debian_version(&offers)
-        .ok_or_else(|| Error::Download(format!("{SUITE} has no {package}")))?;
+    let version = debian_version(&offers, wanted)
+        .ok_or_else(|| Error::Download(format!("{SUITE} has no Linux {}", wanted.name())))?;
     let wanted = format!("{package}={version}");
     shop.run(
         "apt-get download",
@@ -138,7 +154,7 @@ Acquire::Retries "3";
 }
 
 /// Picks from the output of `apt-cache madison`, which lists the newest first.
-fn debian_version(offers: &str) -> Option<&str> {
+fn debian_version(offers: &str, wanted: Wanted) -> Option<&str> {
     let versions = || {
         offers
             .lines()
@@ -146,17 +162,17 @@ fn debian_version(offers: &str) -> Option<&str> {
     };
     versions()
         .find(|version| version.split('-').next() == Some(PREFERRED_RELEASE))
-        .or_else(|| versions().next())
+        .or_else(|| versions().next().filter(|_| wanted == Wanted::Newest))
 }
 
-fn from_upstream(shop: &mut Workshop, base: &str) -> Result<PathBuf> {
+fn from_upstream(shop: &mut Workshop, site: &Site, wanted: Wanted) -> Result<PathBuf> {
+    let (base, release) = (site.base, wanted.name());
     shop.observer
-        .step(&format!("downloading Linux {SERIES} from {base}"));
-    let sums = fetch(shop, base, "sha256sums.asc")?;
-    let sums = fs::read_to_string(&sums).doing("read", &sums)?;
-    let (sum, name) = upstream_tarball(&sums)
-        .ok_or_else(|| Error::Download(format!("{base} lists no Linux {SERIES}")))?;
-    let tarball = fetch(shop, base, name)?;
+        .step(&format!("downloading Linux {release} from {base}"));
+    let sums = site.signed_sums(shop)?;
+    let (sum, name) = upstream_tarball(&sums, wanted)
+        .ok_or_else(|| Error::Download(format!("{base} lists no Linux {release}")))?;
+    let tarball = fetch(shop, &site.url(name), name)?;
     let actual = shop.output("sha256sum", Command::new("sha256sum").arg(&tarball))?;
     if actual.trim_start_matches('\\').split(' ').next() != Some(sum) {
         let why = format!("{base}/{name} does not match its published SHA-256 sum");
@@ -165,20 +181,8 @@ fn from_upstream(shop: &mut Workshop, base: &str) -> Result<PathBuf> {
     Ok(tarball)
 }
 
-fn fetch(shop: &mut Workshop, base: &str, name: &str) -> Result<PathBuf> {
-    let path = shop.scratch.join(name);
-    let url = format!("{}/{name}", base.trim_end_matches('/'));
-    let mut curl = Command::new("curl");
-    curl.args(["--fail", "--silent", "--show-error", "--location"])
-        .args(["--connect-timeout", "30", "--speed-time", "60"])
-        .args(["--retry", "2", "--url", &url, "--output"])
-        .arg(&path);
-    shop.run(&format!("downloading {url}"), &mut curl)?;
-    Ok(path)
-}
-
 /// The sum and name of the preferred release, or else of the series' newest.
-fn upstream_tarball(sums: &str) -> Option<(&str, &str)> {
+fn upstream_tarball(sums: &str, wanted: Wanted) -> Option<(&str, &str)> {
     let prefix = format!("linux-{SERIES}.");
     let preferred = format!("linux-{PREFERRED_RELEASE}.tar.xz");
     sums.lines()
@@ -187,6 +191,7 @@ fn upstream_tarball(sums: &str) -> Option<(&str, &str)> {
             let sublevel = name.strip_prefix(&prefix)?.strip_suffix(".tar.xz")?;
             Some((name == preferred, sublevel.parse::<u32>().ok()?, sum, name))
         })
+        .filter(|it| it.0 || wanted == Wanted::Newest)
         .max()
         .map(|(_, _, sum, name)| (sum, name))
 }
@@ -209,14 +214,23 @@ mod tests {
     fn the_preferred_release_beats_a_newer_one() {
         let newer = "linux-source-7.3 | 7.3.80-1~bpo13+1 | file:/debian Packages\n";
         let both = format!("{newer}linux-source-7.3 | 7.3.8-1~bpo13+1 | file:/debian Packages\n");
-        assert_eq!(debian_version(&both), Some("7.3.8-1~bpo13+1"));
-        assert_eq!(debian_version(newer), Some("7.3.80-1~bpo13+1"));
-        assert_eq!(debian_version(""), None);
+        let [only, any] = [Wanted::Preferred, Wanted::Newest];
+        assert_eq!(debian_version(&both, any), Some("7.3.8-1~bpo13+1"));
+        assert_eq!(debian_version(newer, any), Some("7.3.80-1~bpo13+1"));
+        assert_eq!(debian_version(newer, only), None);
+        assert_eq!(debian_version("", any), None);
 
         let others = "a  linux-7.3.9.tar.xz\nb  linux-7.3.10.tar.xz\nc  linux-7.30.1.tar.xz\n";
         let all = format!("{others}d  linux-7.3.8.tar.gz\ne  linux-7.3.8.tar.xz\n");
-        assert_eq!(upstream_tarball(&all), Some(("e", "linux-7.3.8.tar.xz")));
-        assert_eq!(upstream_tarball(others), Some(("b", "linux-7.3.10.tar.xz")));
+        assert_eq!(
+            upstream_tarball(&all, only),
+            Some(("e", "linux-7.3.8.tar.xz"))
+        );
+        assert_eq!(
+            upstream_tarball(others, any),
+            Some(("b", "linux-7.3.10.tar.xz"))
+        );
+        assert_eq!(upstream_tarball(others, only), None);
     }
 
     struct Silent;
@@ -230,22 +244,37 @@ mod tests {
     }
 
     #[test]
-    fn an_upstream_tarball_must_match_its_sum() {
-        const SUM_OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    fn an_upstream_tarball_must_match_a_sum_that_the_right_key_has_signed() {
+        // The key was made for this test, and has signed the sum of "abc".
+        const SIGNER: &str = "816767CE77FF30EFFC5D0DB6840A4E4F8287A93D";
+        const SUMS: &str = include_str!("../tests/mirror/sha256sums.asc");
         let folder = tempfile::tempdir().unwrap();
-        let site = folder.path();
-        let base = format!("file://{}", site.display());
-        let sums = format!("Hash: SHA256\n\n{SUM_OF_ABC}  linux-7.3.8.tar.xz\n");
-        fs::write(site.join("sha256sums.asc"), sums).unwrap();
+        let root = folder.path();
+        let base = format!("file://{}", root.display());
+        let key = include_bytes!("../tests/mirror/autosigner.gpg");
+        fs::write(root.join("autosigner.gpg"), key).unwrap();
         let mut observer = Silent;
-        let mut shop = Workshop::open(&site.join("cache"), &mut observer).unwrap();
+        let mut shop = Workshop::open(&root.join("cache"), &mut observer).unwrap();
+        let mut attempt = |sums: &str, tarball: &str, signer| {
+            fs::write(root.join("sha256sums.asc"), sums).unwrap();
+            fs::write(root.join("linux-7.3.9.tar.xz"), tarball).unwrap();
+            let (base, key_url) = (&*base, &*format!("{base}/no-such-key"));
+            let site = Site {
+                base,
+                key_url,
+                signer,
+            };
+            match from_upstream(&mut shop, &site, Wanted::Newest) {
+                Ok(path) => fs::read_to_string(path).unwrap(),
+                Err(error) => error.to_string(),
+            }
+        };
 
-        fs::write(site.join("linux-7.3.8.tar.xz"), "abc").unwrap();
-        let tarball = from_upstream(&mut shop, &base).unwrap();
-        assert_eq!(fs::read(tarball).unwrap(), b"abc");
-
-        fs::write(site.join("linux-7.3.8.tar.xz"), "abd").unwrap();
-        let error = from_upstream(&mut shop, &base).unwrap_err().to_string();
-        assert!(error.contains("does not match"), "{error}");
+        assert_eq!(attempt(SUMS, "abc", SIGNER), "abc");
+        let unsigned_line = format!("0000  linux-7.3.8.tar.xz\n{SUMS}");
+        assert_eq!(attempt(&unsigned_line, "abc", SIGNER), "abc");
+        assert!(attempt(SUMS, "abd", SIGNER).contains("does not match"));
+        assert!(attempt(&SUMS.replace("ba78", "ba79"), "abc", SIGNER).contains("BAD signature"));
+        assert!(attempt(SUMS, "abc", Site::kernel_org(None).signer).contains("is not signed by"));
     }
 }

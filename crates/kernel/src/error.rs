@@ -43,8 +43,15 @@ pub enum Error {
         tail: String,
     },
 
-    #[error("these lines of kernel/config did not take effect:\n  {}", .0.join("\n  "))]
-    Config(Vec<String>),
+    #[error(
+        "these lines of {0} did not take effect, for want of another option or by a wrong name:\n  {lines}",
+        lines = .1.join("\n  ")
+    )]
+    Config(String, Vec<String>),
+
+    /// A user's options or patches are at fault.
+    #[error("cannot build a kernel of the scenario's: {0}")]
+    Changes(Box<Error>),
 
     #[error("{0} holds files but is not a tree that `netlapse kernel --tree` made")]
     ForeignTree(PathBuf),

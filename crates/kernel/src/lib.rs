@@ -10,6 +10,7 @@ mod error;
 mod image;
 mod overlay;
 mod recipe;
+mod signature;
 mod tools;
 mod unpack;
 mod workshop;
@@ -17,7 +18,7 @@ mod workshop;
 pub use builder::{Builder, Settings};
 pub use error::Error;
 pub use image::Kernel;
-pub use recipe::Recipe;
+pub use recipe::{Named, Recipe};
 pub use tools::{Tool, missing_tools};
 
 /// The Linux series that our patches are written for.

@@ -31,7 +31,7 @@ pub(crate) fn apply(shop: &mut Workshop, recipe: &Recipe, tree: &Path) -> Result
         let mut patch = Command::new("patch");
         patch.args(["-p1", "--force", "--no-backup-if-mismatch", "--input"]);
         patch.arg(&file).current_dir(&stage);
-        shop.run(&format!("applying kernel/{name}"), &mut patch)?;
+        shop.run(&format!("applying {name}"), &mut patch)?;
     }
 
     for name in &names {

@@ -11,7 +11,13 @@ const EMBEDDED: &[(&str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/fil
 #[derive(Debug, Clone, Default)]
 pub struct Recipe {
     files: BTreeMap<&'static str, File>,
+    /// The user's, which come after ours.
+    pub(crate) options: Option<Named>,
+    added_patches: Vec<Named>,
 }
+
+/// What messages call a text, and the text.
+pub type Named = (String, String);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct File {
@@ -26,7 +32,10 @@ impl Recipe {
             .iter()
             .map(|&(name, executable, bytes)| (name, File { executable, bytes }))
             .collect();
-        Self { files }
+        Self {
+            files,
+            ..Self::default()
+        }
     }
 
     /// Adds or replaces a file: `config`, `netlapse/...` or `patches/NAME.patch`.
@@ -37,6 +46,14 @@ impl Recipe {
             bytes: text.as_bytes(),
         };
         self.files.insert(name, file);
+        self
+    }
+
+    /// Adds a user's lines of configuration and patches.
+    #[must_use]
+    pub fn changed(mut self, options: Named, patches: impl IntoIterator<Item = Named>) -> Self {
+        self.options = Some(options);
+        self.added_patches.extend(patches);
         self
     }
 
@@ -52,12 +69,14 @@ impl Recipe {
             .map(|(name, file)| (format!("arch/um/{name}"), *file))
     }
 
-    /// The patches, in name order.
-    pub(crate) fn patches(&self) -> impl Iterator<Item = (&str, &[u8])> {
+    /// Our patches in name order, then the user's.
+    pub(crate) fn patches(&self) -> impl Iterator<Item = (String, &[u8])> {
+        let added = self.added_patches.iter();
         self.files
             .iter()
             .filter(|(name, _)| name.starts_with("patches/") && name.ends_with(".patch"))
-            .map(|(name, file)| (*name, file.bytes))
+            .map(|(name, file)| (format!("kernel/{name}"), file.bytes))
+            .chain(added.map(|(name, text)| (name.clone(), text.as_bytes())))
     }
 
     /// Names the kernel that this recipe makes from the source that `source` identifies.
@@ -67,6 +86,9 @@ impl Recipe {
         for (name, File { executable, bytes }) in &self.files {
             hasher.update(format!("{name:?} {executable} {}\n", bytes.len()).as_bytes());
             hasher.update(bytes);
+        }
+        for (_, text) in self.options.iter().chain(&self.added_patches) {
+            hasher.update(format!("{}\n{text}", text.len()).as_bytes());
         }
         hasher.finalize().to_hex()[..16].to_owned()
     }

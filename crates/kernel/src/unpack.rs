@@ -30,6 +30,13 @@ const UNUSED: [&str; 16] = [
     "tools/testing",
 ];
 
+/// Patches to the network stack often change these as well.
+const KEPT: [&str; 3] = [
+    "Documentation/netlink",
+    "Documentation/networking",
+    "tools/testing/selftests/net",
+];
+
 /// Unpacks `source` as the new folder `tree`, which appears whole or not at all.
 pub(crate) fn unpack(shop: &mut Workshop, source: &Path, tree: &Path) -> Result<()> {
     shop.observer.step("unpacking the kernel source");
@@ -77,10 +84,11 @@ fn is_needed(path: &Path) -> bool {
     }
     let foreign =
         path.starts_with("arch") && !path.starts_with("arch/um") && !path.starts_with("arch/x86");
-    !foreign && !UNUSED.iter().any(|unused| path.starts_with(unused))
+    let is_in = |folders: &[&str]| folders.iter().any(|it| path.starts_with(it));
+    !foreign && (!is_in(&UNUSED) || is_in(&KEPT))
 }
 
-fn release_of(tree: &Path) -> Result<String, String> {
+pub(crate) fn release_of(tree: &Path) -> Result<String, String> {
     let makefile = fs::read_to_string(tree.join("Makefile")).unwrap_or_default();
     let field = |name: &str| {
         let value = makefile

@@ -337,3 +337,64 @@ fn a_kept_tree_changes_only_what_differs() {
     let foreign = builder(root).build_in_tree(&root.join("linux"), &mut Watcher::default());
     assert!(matches!(foreign, Err(Error::ForeignTree(_))));
 }
+
+fn with_changes(root: &Path, options: &str, patch: &str) -> Builder {
+    let named = |name: &str, text: &str| (name.to_owned(), text.to_owned());
+    builder(root).changed(named("my.config", options), [named("my.patch", patch)])
+}
+
+#[test]
+fn a_users_kernel_is_built_in_the_last_tree_and_a_failure_leaves_that_whole() {
+    const MINE: &str = "--- a/init/main.c\n+++ b/init/main.c\n@@ -1 +1 @@\n-second\n+mine\n";
+    let folder = fake_linux();
+    let root = folder.path();
+    let stock = obtain(&builder(root));
+    let tree = root.join("cache/build-tree/linux");
+    fs::write(tree.join("object.o"), "").unwrap();
+
+    for (options, patch, expected) in [
+        ("", FIRST_PATCH, ["applying my.patch", "Hunk #1 FAILED"]),
+        ("CONFIG_IMPOSSIBLE=y\n", MINE, ["my.config", "IMPOSSIBLE=y"]),
+        (
+            "",
+            &MINE.replace("mine", "broken"),
+            ["compiling", "main.c:broken"],
+        ),
+    ] {
+        let error = with_changes(root, options, patch).obtain(&mut Watcher::default());
+        let error = error.unwrap_err();
+        assert!(matches!(error, Error::Changes(_)), "{error}");
+        assert!(
+            expected.iter().all(|it| error.to_string().contains(it)),
+            "{error}"
+        );
+    }
+    let own = obtain(&with_changes(root, "CONFIG_NET=n\n", MINE));
+    assert!(text(&own).ends_with("mine\nours\n"));
+    assert_eq!(fs::read(tree.join(".config")).unwrap(), b"CONFIG_NET=n\n");
+    assert!(tree.join("object.o").exists());
+    assert_eq!(builder(root).find().unwrap(), Some(stock.clone()));
+    assert_eq!(Kernel::inspect(&stock.path).unwrap(), stock);
+}
+
+#[test]
+fn the_cache_goes_by_the_release_that_was_downloaded() {
+    let folder = fake_linux();
+    let root = folder.path();
+    let mut builder = builder(root);
+    builder.settings.source = None;
+    fs::create_dir(root.join("cache")).unwrap();
+    let build = |release: &str| {
+        let mut tar = Command::new("tar");
+        tar.args(["-cf", "cache/linux-7.3.tar.xz", "linux"]);
+        assert!(tar.current_dir(root).status().unwrap().success());
+        let _ = fs::remove_file(root.join("cache/linux-7.3.release"));
+        let kernel = obtain(&builder);
+        assert_eq!(kernel.release, release);
+        assert_eq!(builder.find().unwrap(), Some(kernel));
+    };
+    edit_makefile(root, "SUBLEVEL = 8", "SUBLEVEL = 11");
+    build("7.3.11");
+    edit_makefile(root, "SUBLEVEL = 11", "SUBLEVEL = 8");
+    build("7.3.8");
+}
