@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Interface, Route};
+use crate::{Interface, Queue, Route};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
@@ -69,6 +69,49 @@ pub enum Aqm {
         quantum: u32,
     },
     Red(Red),
+    /// In bytes. It marks while the queue holds more than the threshold.
+    Step {
+        limit: u32,
+        threshold: u32,
+    },
+    DualPi2(DualPi2),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DualPi2 {
+    pub packets: u32,
+    pub target_micros: u32,
+    pub update_micros: u32,
+    /// Alpha and beta, in 256ths of a hertz.
+    pub gains: [u32; 2],
+    pub threshold_micros: u32,
+}
+
+/// Queues that DSCPs choose among.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Classes {
+    /// For each: a bit for each of its DSCPs, and its bytes in a round. A strict class has none of
+    /// those, and comes first. One that is not in use has no DSCP, and comes last.
+    pub classes: [(u64, u32); 8],
+    pub each: Leaf,
+}
+
+/// A [`Queue`] without classes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Leaf {
+    Packets(u32),
+    Bytes(u64),
+    Managed(Aqm),
+}
+
+impl From<Leaf> for Queue {
+    fn from(leaf: Leaf) -> Self {
+        match leaf {
+            Leaf::Packets(packets) => Self::Packets(packets),
+            Leaf::Bytes(bytes) => Self::Bytes(bytes),
+            Leaf::Managed(aqm) => Self::Managed(aqm),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use commands::{Activity, ActivityKind, Exec, Handling, Window};
 pub use containers::{Backing, Health, Manner, Mount, Provision, Restart, Volume};
-pub use events::{Aqm, Change, Codel, Disk, Entry, Past, Red};
+pub use events::{Aqm, Change, Classes, Codel, Disk, DualPi2, Entry, Leaf, Past, Red};
 pub use wire::{Decoder, MAX_MESSAGE, WireError, encode};
 
 /// Leads every message. Checkpoints hold their agents, so raising it refuses all stored ones.
@@ -27,10 +27,13 @@ pub const VERSION: u8 = 5;
 
 /// A bit for each addition to this version. Checkpoints record them with their agent, and
 /// `docs/checkpoint-format.md` says how to add one.
-pub const CAPABILITIES: u64 = CAN_CONTAIN;
+pub const CAPABILITIES: u64 = CAN_CONTAIN | CAN_QUEUES;
 
 /// [`Order::Provide`], [`Order::Run`] and [`Order::Stop`].
 pub const CAN_CONTAIN: u64 = 1 << 0;
+
+/// It sets up step marking, DualPI2 and classes. A checkpoint without it has no link with those.
+pub const CAN_QUEUES: u64 = 1 << 1;
 
 /// The TCP port on which every host serves `netlapse-rsh`.
 pub const RSH_PORT: u16 = 1009;
@@ -233,6 +236,7 @@ pub enum Queue {
     Packets(u32),
     Bytes(u64),
     Managed(Aqm),
+    Classes(Classes),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

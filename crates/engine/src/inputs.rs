@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::iter::once;
 use std::path::{Path, PathBuf};
 
 use netlapse_agent_image::PROGRAM as AGENT;
@@ -104,6 +105,7 @@ impl Start<'_> {
         let origin = Origin {
             view: self.view,
             kernel: Name::new(&options.kernel),
+            own_kernels: options.own_kernels.iter().map(Name::new).collect(),
             date: self.date,
             pack: pack.map(|it| Name::new(&it.folder)),
             ..Origin::default()
@@ -120,7 +122,8 @@ impl Start<'_> {
 
         let machine = Machine::new(&origin.view, self.hidden);
         let agent = pack.map_or_else(|| Hash::of(AGENT), |it| it.manifest.agent);
-        let fresh = Manifest::new(origin, options.kernel_identity.clone(), agent, features);
+        let mut fresh = Manifest::new(origin, options.kernel_identity.clone(), agent, features);
+        fresh.own_kernels.clone_from(&options.own_kernel_identities);
         let mut manifest = self.inherited.unwrap_or(&fresh).clone();
         manifest.origin = fresh.origin;
         manifest.disks.extend(self.disks);
@@ -156,29 +159,38 @@ fn recording(folder: &Path, origin: &Origin) -> Result<Option<Manifest>, Error> 
 pub fn pack_programs(draft: &mut Draft, of: &Manifest, scenario: &Scenario) -> Result<(), Error> {
     let disks = of.disks.keys().map(|&size| disks::member(size));
     if let Some(pack) = &of.origin.pack {
-        for name in [KERNEL, AGENT_PROGRAM, PROTOCOLS]
+        for name in [AGENT_PROGRAM, PROTOCOLS]
             .map(PathBuf::from)
             .into_iter()
+            .chain(kernel_members(of))
             .chain(disks)
         {
             draft.add(&name, Contents::File(pack.path().join(&name)));
         }
         return Ok(());
     }
-    let kernel = of.origin.kernel.path();
-    if !hash_file(kernel).is_ok_and(|it| of.kernel.ends_with(&it.to_string())) {
-        let why = format!(
-            "its guest kernel, {}, has changed or is gone",
-            kernel.display()
-        );
-        return Err(Error::Machine(why));
-    } else if of.agent != Hash::of(AGENT) {
+    let paths = once(&of.origin.kernel).chain(&of.origin.own_kernels);
+    let identities = once(&of.kernel).chain(&of.own_kernels);
+    for ((kernel, identity), member) in paths
+        .map(Name::path)
+        .zip(identities)
+        .zip(kernel_members(of))
+    {
+        if !hash_file(kernel).is_ok_and(|it| identity.ends_with(&it.to_string())) {
+            let why = format!(
+                "its guest kernel, {}, has changed or is gone",
+                kernel.display()
+            );
+            return Err(Error::Machine(why));
+        }
+        draft.add(member, Contents::File(kernel.into()));
+    }
+    if of.agent != Hash::of(AGENT) {
         let why = "another build of netlapse ran it; pack it with that one, or run it again";
         return Err(Error::Usage(why.to_owned()));
     }
     let agent = (netlapse_agent::VERSION, netlapse_agent::CAPABILITIES);
     let protocols = format!("{CHANNEL_VERSION} {} {}\n", agent.0, agent.1);
-    draft.add(KERNEL, Contents::File(kernel.into()));
     draft.add(AGENT_PROGRAM, Contents::Bytes(AGENT.into()));
     draft.add(PROTOCOLS, Contents::Bytes(protocols.into()));
     for (&size, &hash) in &of.disks {
@@ -193,8 +205,19 @@ pub fn pack_programs(draft: &mut Draft, of: &Manifest, scenario: &Scenario) -> R
     Ok(())
 }
 
-pub fn packed_kernel(pack: &Pack) -> PathBuf {
-    pack.folder.join(KERNEL)
+/// The stock kernel, then the scenario's own.
+fn kernel_members(of: &Manifest) -> impl Iterator<Item = PathBuf> {
+    let own = (0..of.own_kernels.len()).map(|index| format!("{KERNEL}{index}").into());
+    once(KERNEL.into()).chain(own)
+}
+
+/// The stock kernel, and the scenario's own.
+pub fn packed_kernels(pack: &Pack) -> (PathBuf, Vec<PathBuf>) {
+    let own = kernel_members(&pack.manifest).skip(1);
+    (
+        pack.folder.join(KERNEL),
+        own.map(|it| pack.folder.join(it)).collect(),
+    )
 }
 
 /// With the capabilities of the agent.
@@ -210,8 +233,7 @@ pub fn packed_programs(pack: &Pack) -> Result<(Programs, u64), Error> {
         .and_then(|it| it.trim().parse().ok());
     let unknown = "the pack's guests speak protocols that this netlapse does not";
     let capabilities = capabilities.ok_or_else(|| Error::Usage(unknown.to_owned()))?;
-    Ok((
-        Programs::load(&packed_kernel(pack), &read(AGENT_PROGRAM)?)?,
-        capabilities,
-    ))
+    let (kernel, own) = packed_kernels(pack);
+    let programs = Programs::load(&kernel, &read(AGENT_PROGRAM)?)?;
+    Ok((programs.with_own_kernels(&own)?, capabilities))
 }

@@ -10,12 +10,14 @@ use netlapse_scenario::{Cpu, Host, NodeId, Scenario};
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Kind {
     pub machine: Machine,
+    pub kernel: Option<usize>,
     pub root: Root,
 }
 
 pub fn kind(host: &Host) -> Kind {
     Kind {
         machine: Machine::new(host.memory.bytes(), host.cores),
+        kernel: host.kernel,
         root: root_of(host),
     }
 }

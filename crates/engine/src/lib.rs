@@ -37,7 +37,7 @@ pub use conduct::{drive, run};
 pub use control::{Control, Phase, Progress};
 pub use disks::find_mke2fs;
 pub use error::Error;
-pub use inputs::{features, pack_programs, packed_kernel};
+pub use inputs::{features, pack_programs, packed_kernels};
 pub use jobs::{End, Process, Progression};
 pub use netlapse_agent::{Command, Exec, Window};
 pub use netlapse_guest::cpu::{can_trap_cpuid, feature_names};

@@ -19,6 +19,8 @@ use crate::{Board, Disk, Image, Programs, cpu};
 #[derive(Debug)]
 pub struct Launch {
     pub index: usize,
+    /// Which of [`Programs::own_kernels`] it runs, if any.
+    pub kernel: Option<usize>,
     pub ram: Ram,
     /// The folder behind `/out`.
     pub out: PathBuf,
@@ -178,7 +180,9 @@ impl Nursery {
             Ram::Ready(file) => file,
         };
         let replay = launch.replay.as_deref().map(open).transpose()?;
+        let own = launch.kernel.map(|it| &self.programs.own_kernels[it]);
         let files = Files {
+            kernel: own.unwrap_or(&self.programs.kernel),
             ram: &ram,
             out: &open(&launch.out)?,
             replay: replay.as_ref(),

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr;
 
 use crate::Board;
@@ -17,22 +17,34 @@ use crate::sys::{self, check, during};
 #[derive(Debug)]
 pub struct Programs {
     pub kernel: File,
+    /// Those that some guests run in its place.
+    pub own_kernels: Vec<File>,
     pub agent: File,
 }
 
 impl Programs {
     pub fn load(kernel: &Path, agent: &[u8]) -> io::Result<Self> {
-        let read = File::open(kernel).and_then(in_memory);
-        let step = format!("read the guest kernel {}", kernel.display());
         let copy_agent = || {
             let mut file = sys::memfd(c"netlapse-agent", 0)?;
             file.write_all(agent).map(|()| file)
         };
         Ok(Self {
-            kernel: read.map_err(during(step))?,
+            kernel: read_kernel(kernel)?,
+            own_kernels: Vec::new(),
             agent: copy_agent().map_err(during("copy the agent to memory"))?,
         })
     }
+
+    pub fn with_own_kernels(mut self, paths: &[PathBuf]) -> io::Result<Self> {
+        let kernels = paths.iter().map(|it| read_kernel(it));
+        self.own_kernels = kernels.collect::<Result<_, _>>()?;
+        Ok(self)
+    }
+}
+
+fn read_kernel(path: &Path) -> io::Result<File> {
+    let step = format!("read the guest kernel {}", path.display());
+    File::open(path).and_then(in_memory).map_err(during(step))
 }
 
 /// A copy cannot change under a run, and can be given huge pages.
@@ -54,6 +66,7 @@ fn in_memory(mut kernel: File) -> io::Result<File> {
 
 /// The files that are a guest's own.
 pub(crate) struct Files<'a> {
+    pub kernel: &'a File,
     pub ram: &'a File,
     pub out: &'a File,
     pub replay: Option<&'a File>,
@@ -83,7 +96,7 @@ pub(crate) fn spawn(
     let index = CString::new(index.to_string())?;
     let mut child = Child {
         parent: std::process::id().cast_signed(),
-        kernel: programs.kernel.as_raw_fd(),
+        kernel: files.kernel.as_raw_fd(),
         descriptors: [
             (files.ram.as_raw_fd(), FD_RAM),
             (board.file.as_raw_fd(), FD_BOARD),

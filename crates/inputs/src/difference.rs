@@ -101,6 +101,9 @@ impl Manifest {
             let [first, second] = [self, other].map(|it| &it.kernel);
             lines.push(format!("the guest kernel: {first:.24}, then {second:.24}"));
         }
+        if self.own_kernels != other.own_kernels {
+            lines.push("the scenario's own kernels: other builds".to_owned());
+        }
         if self.agent != other.agent {
             lines.push("the agent: another build of netlapse".to_owned());
         }

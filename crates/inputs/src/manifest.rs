@@ -23,6 +23,9 @@ pub struct Manifest {
     pub origin: Origin,
     /// Its release and its hash.
     pub kernel: String,
+    /// The same for each kernel that the scenario asks for.
+    #[serde(default)]
+    pub own_kernels: Vec<String>,
     pub agent: Hash,
     pub cpu: Cpu,
     /// The empty file system on a disk of each size.
@@ -42,6 +45,8 @@ pub struct Origin {
     #[serde(flatten)]
     pub view: View,
     pub kernel: Name,
+    #[serde(default)]
+    pub own_kernels: Vec<Name>,
     /// The scenario's, which the empty disks bear.
     pub date: i64,
     /// The unpacked pack that stood in for the machine.
@@ -117,6 +122,7 @@ impl Manifest {
             format: FORMAT,
             origin,
             kernel,
+            own_kernels: Vec::new(),
             agent,
             cpu: Cpu {
                 features,
@@ -157,7 +163,8 @@ impl Manifest {
 
     /// Of all but the origin.
     pub fn hash(&self) -> Hash {
-        let programs = (&self.kernel, &self.agent, &self.cpu, &self.disks);
+        let kernels = (&self.kernel, &self.own_kernels);
+        let programs = (kernels, &self.agent, &self.cpu, &self.disks);
         let all = (programs, &self.files, &self.names, &self.folders);
         Hash::of(&serde_json::to_vec(&all).expect("plain data always encodes"))
     }

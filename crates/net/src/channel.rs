@@ -1,14 +1,15 @@
 //! One direction of a link: a queue, a transmitter and the frames on the wire.
 
 use netlapse_netkit::{Damaged, IfAny, Inbox, List, Maybe, Timed, ensure, saved};
-use netlapse_scenario::{BurstLoss, Direction, NodeId, Queue, Scenario, Setting, Trace};
+use netlapse_scenario::{BurstLoss, Direction, Link, NodeId, Queue, Scenario, Setting, Trace};
 use netlapse_units::{Probability, Rate, Size, Span, Stream, Time, Trail};
 
 use crate::impairments::{Impairments, SavedImpairments};
 use crate::moderation::{Moderator, SavedModerator};
 use crate::packet::{self, ETHERNET_HEADER};
+use crate::pauses::{Pauses, SavedPauses};
 use crate::pool::{Frame, Pool};
-use crate::queue::{Discipline, Fifo, SavedDiscipline, SavedFifo, Waiting};
+use crate::queue::{Discipline, Fifo, SavedDiscipline, SavedFifo, Waiting, class_of};
 use crate::trace::{Cursor, SavedCursor};
 
 /// A byte's bits, times the nanoseconds in a second.
@@ -33,16 +34,16 @@ pub struct Counters {
 
 /// Times frames exactly: it carries the fraction of a nanosecond from one to the next.
 #[derive(Debug, Clone, Default)]
-struct Transmitter {
+pub(crate) struct Transmitter {
     /// The end of the last frame, rounded up.
-    free_at: Time,
+    pub free_at: Time,
     /// What the rounding added, in nanoseconds times the rate.
-    spare: u64,
+    pub spare: u64,
 }
 
 impl Transmitter {
     /// Sends a frame that was ready at `ready`, and returns when its last bit is out.
-    fn send(&mut self, ready: Time, size: usize, rate: Rate) -> Time {
+    pub fn send(&mut self, ready: Time, size: usize, rate: Rate) -> Time {
         if ready >= self.free_at {
             (self.free_at, self.spare) = (ready, 0);
         }
@@ -80,12 +81,15 @@ impl Sender {
     }
 }
 
-/// A queue with a discipline, in front of a trace, or behind a gateway.
+/// A queue with a discipline or a shared buffer, in front of a trace or of a switch that pauses, or
+/// behind a gateway.
 #[derive(Debug, Clone)]
 pub(crate) struct Managed {
     pub queue: Discipline,
     /// Whether an agenda holds its next transmission.
     pub is_scheduled: bool,
+    /// Present if the receiver may pause it.
+    pub pauses: Option<Pauses>,
     cursor: Cursor,
 }
 
@@ -107,6 +111,7 @@ pub(crate) struct Channel {
     pub impairments: Option<Box<Impairments>>,
     /// What its random streams are named after.
     name: String,
+    is_from_guest: bool,
     transmitter: Transmitter,
     loss: Stream,
     latency: Span,
@@ -114,23 +119,33 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub fn new(settings: Direction, sender: Sender, seed: u64, name: String) -> Self {
-        let is_managed = match sender {
+    /// The direction of `link` that its `end` sends on.
+    pub fn new(scenario: &Scenario, link: &Link, end: usize) -> Self {
+        let (settings, seed) = (link.directions[end].clone(), scenario.seed);
+        let name = format!("link/{}/{}", link.name, ["forward", "reverse"][end]);
+        let [own, other] = [end, 1 - end].map(|it| scenario.nodes[link.ends[it]].buffer);
+        let is_pausable = other.is_some_and(|it| it.lossless != 0);
+        let is_plain = settings.aqm.is_none() && settings.classes.is_empty() && own.is_none();
+        let sender = Sender::of(scenario, link.ends[end]);
+        let queue = match sender {
             // Its qdisc does its own queue management.
-            Sender::Guest => settings.trace.is_some(),
-            Sender::Device => settings.trace.is_some() || settings.aqm.is_some(),
-            // Nothing holds it back, so even a drop-tail queue must be here.
-            Sender::Gateway => true,
+            Sender::Guest if settings.trace.is_none() => {
+                is_pausable.then(|| Discipline::Card(Fifo::default()))
+            }
+            Sender::Device if settings.trace.is_none() && is_plain && !is_pausable => None,
+            // Nothing holds a gateway back, so even its drop-tail queue must be here.
+            _ => Some(Discipline::new(&settings, seed, &name)),
         };
-        let managed = is_managed.then(|| Managed {
-            queue: Discipline::new(settings.aqm, Stream::new(seed, &format!("{name}/aqm"))),
+        let managed = queue.map(|queue| Managed {
+            queue,
             is_scheduled: false,
+            pauses: is_pausable.then(Pauses::default),
             cursor: Cursor::default(),
         });
         let mut channel = Self {
             settings,
             counters: Counters::default(),
-            trail: Trail::default(),
+            trail: scenario.new_trail(),
             is_up: true,
             moderator: None,
             in_flight: Inbox::default(),
@@ -140,6 +155,7 @@ impl Channel {
             transmitter: Transmitter::default(),
             loss: Stream::new(seed, &format!("{name}/loss")),
             name,
+            is_from_guest: sender == Sender::Guest,
             latency: Span::ZERO,
             last_arrival: Time::ZERO,
         };
@@ -184,6 +200,20 @@ impl Channel {
     pub fn impaired(&mut self) -> (&mut Impairments, &Direction) {
         let impairments = self.impairments.as_deref_mut();
         (impairments.expect("it has impairments"), &self.settings)
+    }
+
+    /// Whether the sending guest's qdisc is its queue.
+    pub fn is_card(&self) -> bool {
+        let queue = self.managed.as_ref().map(|it| &it.queue);
+        self.is_from_guest && matches!(queue, None | Some(Discipline::Card(_)))
+    }
+
+    /// The class that a frame is queued and paused in.
+    pub fn class_of(&self, frame: &[u8]) -> usize {
+        match self.is_card() {
+            true => 0,
+            false => class_of(&self.settings, frame),
+        }
     }
 
     /// No frame crosses faster than this.
@@ -233,6 +263,7 @@ impl Channel {
         let mut frames = self.waiting.drain();
         if let Some(managed) = &mut self.managed {
             managed.is_scheduled = false;
+            managed.pauses = managed.pauses.take().map(|_| Pauses::default());
             frames.extend(managed.queue.drain());
         }
         frames
@@ -385,12 +416,15 @@ saved! {
     struct SavedManaged for Managed {
         queue: SavedDiscipline,
         is_scheduled: bool,
+        #[serde(default)]
+        pauses: IfAny<SavedPauses>,
         cursor: SavedCursor,
     }
 }
 
 saved! {
-    struct SavedTransmitter for Transmitter { free_at: Time, spare: u64 }
+    #[derive(Default)]
+    pub(crate) struct SavedTransmitter for Transmitter { free_at: Time, spare: u64 }
 }
 
 #[cfg(test)]

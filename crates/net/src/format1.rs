@@ -98,6 +98,7 @@ impl From<State> for Saved {
                 events: wires.events,
                 host_queues: wires.host_queues,
                 sinks: wires.sinks,
+                buffers: Each::default(),
                 seed: wires.seed,
                 captures: wires.captures,
                 gauges: UntilDropped(gauges),

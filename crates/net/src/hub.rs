@@ -188,7 +188,7 @@ impl Hub {
         station.collisions = 0;
         let (_, frame) = station.queue.pop(&wires.pool).expect("it was sending");
         wires.sample_level(station.feed, Holder::Hub, station.queue.level());
-        wires.flood(topology, station.port, now, frame);
+        wires.flood(topology, [station.port; 2], now, frame);
     }
 
     fn time_for(&self, bytes: u64) -> Span {

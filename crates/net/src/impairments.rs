@@ -26,6 +26,7 @@ impl Impairments {
             || !settings.drop.is_empty()
             || settings.duplicate != Probability::ZERO
             || settings.corrupt != Probability::ZERO
+            || settings.added_delay.or(settings.added_loss).is_some()
     }
 
     /// `name` is that of the link's direction.

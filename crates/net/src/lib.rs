@@ -16,6 +16,7 @@
 mod agenda;
 mod atm;
 mod barriers;
+mod buffer;
 mod channel;
 pub mod format1;
 mod hub;
@@ -26,6 +27,7 @@ mod medium;
 mod moderation;
 mod network;
 mod packet;
+mod pauses;
 mod plan;
 mod pool;
 mod queue;

@@ -37,11 +37,17 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
-    /// `latency` is the least time across a link from one of its interfaces.
-    pub fn new(topology: &Topology, latency: impl Fn(InterfaceId) -> Span) -> Self {
+    /// `latency` is the least time across a link from one of its interfaces. The `pausing`
+    /// switches answer frames too.
+    pub fn new(
+        topology: &Topology,
+        latency: impl Fn(InterfaceId) -> Span,
+        pausing: &FxHashSet<NodeId>,
+    ) -> Self {
         let backward = |port| latency(topology.peer(port));
-        let answers = |role| role != Role::Switch;
-        let from_others = nearest_other(topology, |role| role == Role::Host, &latency);
+        let answers = |node| topology.roles[node] != Role::Switch || pausing.contains(&node);
+        let is_host = |node| topology.roles[node] == Role::Host;
+        let from_others = nearest_other(topology, is_host, &latency);
         let from_answerer = nearest_other(topology, answers, &latency);
         let to_answerer = nearest_other(topology, answers, backward);
         let inner_ports = |host| {
@@ -92,13 +98,13 @@ fn hears_itself(topology: &Topology, host: NodeId) -> bool {
 /// once, in which each node accepts its two nearest: a source's first is itself.
 fn nearest_other(
     topology: &Topology,
-    is_source: impl Fn(Role) -> bool,
+    is_source: impl Fn(NodeId) -> bool,
     latency: impl Fn(InterfaceId) -> Span,
 ) -> Vec<Span> {
     let nodes = topology.roles.len();
     let mut nearest = vec![None; nodes];
     let mut second = vec![Span::MAX; nodes];
-    let sources = (0..nodes).filter(|&node| is_source(topology.roles[node]));
+    let sources = (0..nodes).filter(|&node| is_source(node));
     let mut frontier: BinaryHeap<_> = sources.map(|n| Reverse((Span::ZERO, n, n))).collect();
     while let Some(Reverse((distance, node, source))) = frontier.pop() {
         match nearest[node] {

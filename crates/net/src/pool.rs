@@ -24,6 +24,8 @@ struct Buffer {
     tail_hash: u64,
     /// The host that sent it.
     origin: Option<NodeId>,
+    /// While it waits in a switch that must not drop it: the account that it counts against.
+    account: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -50,6 +52,7 @@ impl Pool {
             tail_hash: xxh3_64(bytes.get(HEAD..).unwrap_or_default()),
             references: 1,
             origin: None,
+            account: None,
             bytes,
         };
         Frame(index)
@@ -71,6 +74,16 @@ impl Pool {
 
     pub fn set_origin(&mut self, frame: Frame, host: NodeId) {
         self.buffers[frame.0].origin = Some(host);
+    }
+
+    /// A shared frame is first replaced by a copy.
+    pub fn set_account(&mut self, frame: &mut Frame, account: usize) {
+        self.head_mut(frame);
+        self.buffers[frame.0].account = Some(account);
+    }
+
+    pub fn take_account(&mut self, frame: Frame) -> Option<usize> {
+        self.buffers[frame.0].account.take()
     }
 
     pub fn bytes(&self, frame: Frame) -> &[u8] {
@@ -131,6 +144,7 @@ impl Pool {
         }
         let copy = self.store(&other.buffers.get(frame.0)?.bytes);
         self.buffers[copy.0].origin = other.origin(frame);
+        self.buffers[copy.0].account = other.buffers[frame.0].account;
         moved.insert(frame.0, copy);
         Some(copy)
     }
@@ -150,7 +164,12 @@ saved! {
 }
 
 saved! {
-    struct SavedBuffer for Buffer { bytes: ByteBuf, origin: Option<NodeId> }
+    struct SavedBuffer for Buffer {
+        bytes: ByteBuf,
+        origin: Option<NodeId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        account: Option<usize>,
+    }
 }
 
 impl Persist<usize> for Frame {

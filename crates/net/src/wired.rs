@@ -14,7 +14,7 @@ use crate::hub::Hub;
 use crate::lookahead::{Bounds, Distances};
 use crate::moderation::Moderator;
 use crate::packet::Stamp;
-use crate::plan::{Conditions, Role};
+use crate::plan::{Conditions, InterfaceId, Role, Topology};
 use crate::report::PartTrail;
 use crate::router::{Forwarding, Router, Surroundings};
 use crate::samples::{Flows, Gauges};
@@ -97,14 +97,8 @@ impl Wired {
 
     /// Works out the lookahead afresh, after links have changed.
     fn measure(&mut self) {
-        let (topology, channels) = (self.plan.topology(), &mut self.state.wires.channels);
-        self.bounds = Bounds::new(topology, |from| channels[from].latency());
-        for (from, channel) in channels.iter_mut().enumerate() {
-            if let Some(moderator) = &mut channel.moderator {
-                let (lookahead, _) = self.bounds.hosts[topology.node(topology.peer(from))];
-                moderator.round_trip = lookahead.round_trip;
-            }
-        }
+        let (topology, wires) = (self.plan.topology(), &mut self.state.wires);
+        self.bounds = measure(topology, wires);
     }
 
     fn handle(&mut self, now: Time, event: Event, flows: Option<&mut Flows>) {
@@ -117,6 +111,7 @@ impl Wired {
         let (plan, topology) = (&self.plan, self.plan.topology());
         let node = match event {
             Event::Transmit(from) => return wires.start_next(from, now),
+            Event::Renew(buffer) => return wires.renew_pauses(buffer, now),
             Event::Arrive(from) => topology.node(topology.peer(from)),
             Event::Emit(stream) => sources[stream].router,
             Event::Timer(node) => node,
@@ -133,6 +128,8 @@ impl Wired {
             (device, Event::Arrive(from)) => {
                 let (ingress, frame) = (topology.peer(from), around.wires.arrive(from));
                 match device {
+                    // The link has acted on it already.
+                    _ if around.wires.is_pause(from, frame) => wires.pool.release(frame),
                     Device::Router(router) => router.receive(&mut around, ingress, frame),
                     // It set out before the spanning tree changed, and could now go round a loop.
                     _ if topology.blocked[topology.interfaces[from].link] => {
@@ -152,6 +149,7 @@ impl Wired {
                 }
             }
             (Device::Router(router), Event::Timer(_)) => router.retry(&mut around),
+            (Device::Switch(switch), Event::Timer(_)) => switch.wake(topology, wires, node, now),
             (Device::Hub(hub), Event::Timer(_)) => hub.wake(topology, wires, now),
             _ => unreachable!("{event:?} does not fit node {node}"),
         }
@@ -166,6 +164,19 @@ impl Wired {
         let from_inside = self.state.wires.events.next_time() + distances.from_inside;
         from_inside.min(next_send + distances.from_hosts)
     }
+}
+
+/// Also fits the hosts' moderation to their links.
+fn measure(topology: &Topology, wires: &mut Wires) -> Bounds {
+    let latency = |from: InterfaceId| wires.channels[from].latency();
+    let bounds = Bounds::new(topology, latency, &wires.pausing_switches());
+    for (from, channel) in wires.channels.iter_mut().enumerate() {
+        if let Some(moderator) = &mut channel.moderator {
+            let (lookahead, _) = bounds.hosts[topology.node(topology.peer(from))];
+            moderator.fit(channel.settings.rate, lookahead.round_trip);
+        }
+    }
+    bounds
 }
 
 impl Medium for Wired {
@@ -225,13 +236,13 @@ impl Medium for Wired {
             }
             sources.push(source);
         }
-        let bounds = Bounds::new(topology, |from| wires.channels[from].latency());
         for (node, _, host) in scenario.hosts() {
-            let moderator = Moderator::new(host.moderation, bounds.hosts[node].0.round_trip);
+            let moderator = Moderator::new(host.moderation);
             for port in topology.ports(node) {
                 wires.channels[topology.peer(port)].moderator = Some(moderator.clone());
             }
         }
+        let bounds = measure(topology, &mut wires);
         Self {
             state: State {
                 inner_time: Time::ZERO,

@@ -1,6 +1,7 @@
 //! All links, the frames on them, and the order in which things happen.
 
 mod border;
+mod buffers;
 mod changes;
 mod managed;
 mod sampling;
@@ -8,18 +9,19 @@ mod saved;
 
 use std::sync::Arc;
 
-use netlapse_scenario::{NodeId, Scenario, Trace};
-use netlapse_units::{Span, Time};
+use netlapse_scenario::{Course, NodeId, Scenario, Trace};
+use netlapse_units::{Probability, Span, Time};
 use rustc_hash::FxHashSet;
 
 use crate::agenda::Agenda;
-use crate::channel::{Channel, Sender};
+use crate::buffer::SharedBuffer;
+use crate::channel::Channel;
 use crate::plan::{InterfaceId, Topology};
 use crate::pool::{Frame, Pool};
 use crate::samples::{Gauges, Holder};
 use crate::sites::Atlas;
 use crate::traffic::Sinks;
-use crate::{Barriers, Capture, Delivery, Tap, Wakes};
+use crate::{Barriers, Capture, Delivery, Mac, Tap, Wakes};
 use border::Border;
 pub(crate) use saved::{SavedCapture, SavedEvent, SavedWires};
 
@@ -33,8 +35,10 @@ pub(crate) enum Event {
     Arrive(InterfaceId),
     /// A source of background traffic sends.
     Emit(usize),
-    /// A router's oldest question for a neighbour has had its time, or a hub has something to do.
+    /// A router's or a switch's question has had its time, or a hub has something to do.
     Timer(NodeId),
+    /// The pauses of one of the shared buffers must be sent again.
+    Renew(usize),
 }
 
 impl Default for Event {
@@ -52,6 +56,12 @@ struct Outlet {
     /// Whether background traffic ends at `host`.
     is_sink: bool,
     captured: bool,
+    /// Which of the buffers its queue is in, and whether their switch sends pauses.
+    buffer: Option<usize>,
+    pauses: bool,
+    /// The sender's address, and the direction back.
+    mac: Mac,
+    peer: InterfaceId,
 }
 
 /// An agenda holds only the first frame of each queue and each wire, so it stays small.
@@ -70,8 +80,11 @@ pub(crate) struct Wires {
     /// A copy of the network's, which only events change.
     pub barriers: Barriers,
     pub sinks: Sinks,
+    /// In the order of their switches.
+    buffers: Vec<SharedBuffer>,
     traces: Vec<Trace>,
     pub atlas: Option<Arc<Atlas>>,
+    courses: Vec<Course>,
     seed: u64,
     pub wakes: Wakes,
     /// By host: the first frame in flight to each port, as the port and its peer.
@@ -89,16 +102,17 @@ impl Wires {
     pub fn new(scenario: &Scenario, topology: &Topology, taps: &[Tap<'_>]) -> Self {
         let hosts = topology.host_count();
         let sinks: FxHashSet<_> = scenario.traffic.iter().map(|it| it.to).collect();
+        let nodes = scenario.nodes.iter().enumerate();
+        let buffers = nodes
+            .filter_map(|(id, node)| Some(SharedBuffer::new(id, topology.ports(id), node.buffer?)));
+        let buffers: Vec<_> = buffers.collect();
         let (mut channels, mut outlets) = (Vec::new(), Vec::new());
         for (id, interface) in topology.interfaces.iter().enumerate() {
             let link = &scenario.links[interface.link];
-            let way = ["forward", "reverse"][interface.end];
-            let name = format!("link/{}/{way}", link.name);
-            let sender = Sender::of(scenario, interface.node);
-            let settings = link.directions[interface.end].clone();
-            let mut channel = Channel::new(settings, sender, scenario.seed, name);
-            channel.trail = scenario.new_trail();
-            channels.push(channel);
+            channels.push(Channel::new(scenario, link, interface.end));
+            let buffer = buffers
+                .binary_search_by_key(&interface.node, |it| it.node)
+                .ok();
             let peer = &topology.interfaces[topology.peer(id)];
             outlets.push(Outlet {
                 host: (peer.node < hosts).then_some((peer.node, peer.port)),
@@ -106,6 +120,10 @@ impl Wires {
                 sender: interface.node,
                 is_sink: sinks.contains(&peer.node),
                 captured: taps[interface.link].is_on,
+                buffer,
+                pauses: buffer.is_some_and(|it| buffers[it].pauses()),
+                mac: interface.mac,
+                peer: topology.peer(id),
             });
         }
         Self {
@@ -117,8 +135,10 @@ impl Wires {
             host_queues: Agenda::new(),
             barriers: Barriers::default(),
             sinks: Sinks::new(&scenario.traffic),
+            buffers,
             traces: scenario.traces.clone(),
             atlas: None,
+            courses: scenario.courses.clone(),
             seed: scenario.seed,
             wakes: Wakes::default(),
             firsts: vec![Agenda::new(); hosts],
@@ -133,6 +153,7 @@ impl Wires {
     pub fn send_from_host(&mut self, host: NodeId, from: InterfaceId, time: Time, bytes: &[u8]) {
         let frame = self.pool.store(bytes);
         self.pool.set_origin(frame, host);
+        self.sample_card(from, time, bytes.len());
         let channel = &mut self.channels[from];
         match channel.enqueue(time, frame, &self.pool) {
             Some(_) if channel.managed.is_some() => self.host_queues.add(time, Event::Arrive(from)),
@@ -171,12 +192,13 @@ impl Wires {
         }
     }
 
-    /// Sends a frame from every open port of a switch or a hub but the one that it came in by.
-    pub fn flood(&mut self, topology: &Topology, ingress: InterfaceId, now: Time, frame: Frame) {
-        let ports = topology.open_ports(topology.node(ingress));
-        for port in ports.filter(|&port| port != ingress) {
+    /// Sends a frame from every open port of a switch or a hub but two, of which it came in by the
+    /// first.
+    pub fn flood(&mut self, topology: &Topology, but: [InterfaceId; 2], now: Time, frame: Frame) {
+        let ports = topology.open_ports(topology.node(but[0]));
+        for port in ports.filter(|port| !but.contains(port)) {
             let shared = self.pool.share(frame);
-            self.send(port, now, shared);
+            self.forward(but[0], port, now, shared);
         }
         self.pool.release(frame);
     }
@@ -218,10 +240,17 @@ impl Wires {
     /// Launches each copy of a frame with a delay and damage of its own.
     #[inline(never)]
     fn impair(&mut self, from: InterfaceId, start: Time, end: Time, frame: Frame) {
-        let (impairments, settings) = self.channels[from].impaired();
+        let channel = &mut self.channels[from];
+        let added = |course: Option<usize>| course.map(|it| self.courses[it].at(start));
+        let later = Span::from_nanos(added(channel.settings.added_delay).unwrap_or(0));
+        let loss = added(channel.settings.added_loss).and_then(Probability::from_parts);
+        if loss.is_some_and(|it| channel.loses(it, self.pool.bytes(frame))) {
+            return self.drop_frame_at(from, start, frame);
+        }
+        let (impairments, settings) = channel.impaired();
         for _ in 0..impairments.copies(settings) {
             let (impairments, settings) = self.channels[from].impaired();
-            let arrival = end + impairments.delay(settings);
+            let arrival = end + impairments.delay(settings) + later;
             match impairments.carry(settings, &mut self.pool, frame) {
                 Some(copy) => self.launch(from, start, arrival, copy),
                 None => self.count_drop(from, start),
@@ -246,11 +275,11 @@ impl Wires {
             }
             way => way.map_or(Span::ZERO, |it| it.0),
         };
-        let size = bytes.len();
+        let (size, is_pause) = (bytes.len(), self.is_pause(from, frame));
         self.sample_sent(from, start, frame);
         let channel = &mut self.channels[from];
         let mut received = channel.in_order(arrival);
-        if stamp.is_none() {
+        if stamp.is_none() && !is_pause {
             received = channel.moderate(start, received, size);
         }
         // A packet for a near site overtakes one for a far site.
@@ -273,6 +302,9 @@ impl Wires {
 
     #[inline(always)]
     fn put_in_flight(&mut self, from: InterfaceId, received: Time, frame: Frame) {
+        if self.is_pause(from, frame) {
+            self.expect_pause(self.outlets[from].peer, received, frame);
+        }
         let in_flight = &mut self.channels[from].in_flight;
         let was_empty = in_flight.is_empty();
         if in_flight.put(received, frame) {

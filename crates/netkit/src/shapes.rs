@@ -172,3 +172,22 @@ impl<L: Persist<S>, S> Persist<Timed<S>> for (Time, L) {
         self.1.load(saved)
     }
 }
+
+/// For a field that older checkpoints lack.
+impl<S> Default for Each<S> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<K: Ord, S> Default for Keyed<K, S> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<S> Default for IfAny<S> {
+    fn default() -> Self {
+        Self(None)
+    }
+}

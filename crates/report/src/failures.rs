@@ -18,7 +18,9 @@ const NOT_FOUND: u8 = 127;
 pub fn failures(summary: &Summary, out: &Path) -> String {
     let setups = summary.hosts.iter().filter_map(|host| {
         let problem = host.setup_problem.as_ref()?;
-        Some(format!("error: {}: {problem}\n", host.name))
+        let (_, errors) = problem.rsplit_once("; see ").unwrap_or_default();
+        let (_, end) = end_of(&out.join(errors));
+        Some(format!("error: {}: {problem}\n{end}", host.name))
     });
     let processes = failed_processes(summary);
     let total = setups.clone().count() + processes.len();
@@ -69,13 +71,8 @@ fn explain(process: &ProcessSummary, out: &Path) -> String {
     let problem = process.problem.as_deref().unwrap_or_default();
     let mut text = format!("error: {host}.{name} {problem}\n");
 
-    let path = host_file(out, host, &format!("{name}.stderr"));
-    let stderr = tail(&path);
-    let lines = last_lines(&stderr, STDERR_LINES, STDERR_WIDTH);
-    if !lines.is_empty() {
-        text += &format!("  the end of {}:\n", path.display());
-        text.extend(lines.iter().map(|line| format!("  | {line}\n")));
-    }
+    let (stderr, end) = end_of(&host_file(out, host, &format!("{name}.stderr")));
+    text += &end;
 
     if process.exit == Some(NOT_FOUND) {
         text += "  hint: a program was not found. Hosts run this machine's programs, or their \
@@ -85,6 +82,18 @@ fn explain(process: &ProcessSummary, out: &Path) -> String {
         text += &format!("  hint: {host} ran out of memory; raise its `memory`\n");
     }
     text
+}
+
+/// The tail of a standard error, and its last lines set out to follow a message.
+fn end_of(path: &Path) -> (String, String) {
+    let stderr = tail(path);
+    let lines = last_lines(&stderr, STDERR_LINES, STDERR_WIDTH);
+    let mut text = String::new();
+    if !lines.is_empty() {
+        text += &format!("  the end of {}:\n", path.display());
+        text.extend(lines.iter().map(|line| format!("  | {line}\n")));
+    }
+    (stderr, text)
 }
 
 fn ran_out_of_memory(host: &str, stderr: &str, out: &Path) -> bool {

@@ -18,6 +18,8 @@ pub struct Summary {
     pub format: u32,
     pub netlapse: &'static str,
     pub kernel: Option<KernelIdentity>,
+    /// By the name of each host that has another.
+    pub own_kernels: BTreeMap<String, KernelIdentity>,
     /// Those of registries, each with its digest.
     pub images: BTreeSet<String>,
     pub scenario: String,

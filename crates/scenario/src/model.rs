@@ -2,6 +2,7 @@
 
 mod events;
 mod gateway;
+mod kernel;
 mod link;
 mod metric;
 mod mounts;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Place, Source};
 pub use events::*;
 pub use gateway::*;
+pub use kernel::*;
 pub use link::*;
 pub use metric::*;
 pub use mounts::*;
@@ -61,6 +63,10 @@ pub struct Scenario {
     pub multipath: bool,
     /// The capacities that links follow.
     pub traces: Vec<Trace>,
+    /// The delays and losses that links follow.
+    pub courses: Vec<Course>,
+    /// The kernels that hosts have in place of the stock one, all different.
+    pub kernels: Vec<KernelChanges>,
     /// By name.
     pub traffic: Vec<Traffic>,
     /// By time, and at one time in the order written.
@@ -153,6 +159,8 @@ pub struct Node {
     pub routes: Vec<Route>,
     /// Makes a switch a hub.
     pub shared: Option<SharedMedium>,
+    /// Only a switch that is no hub has one.
+    pub buffer: Option<Buffer>,
 }
 
 impl Node {
@@ -204,8 +212,10 @@ pub struct Host {
     pub cpu: Cpu,
     /// Real CPU time after which a thread that never enters the kernel may be preempted.
     pub spin_limit: Span,
-    /// The interval of interrupt moderation; zero turns it off.
-    pub moderation: Span,
+    /// The interval of interrupt moderation; zero turns it off, and `None` fits it to each link.
+    pub moderation: Option<Span>,
+    /// An index into [`Scenario::kernels`].
+    pub kernel: Option<usize>,
     /// Goes on top of the fixed environment. Holds `NETLAPSE_INDEX` and `NETLAPSE_COUNT` for a
     /// member of a group.
     pub env: BTreeMap<String, String>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use netlapse_engine::Control;
 use netlapse_kernel::{self as kernel, Builder, Kernel};
+use netlapse_scenario::{NamedText, Scenario};
 
 /// Leaves the summary of a run that has failed for this reason, and will not return.
 pub type Rescue = Box<dyn Fn(String) + Send + Sync>;
@@ -35,5 +36,16 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn kernel(&self) -> Result<Kernel, kernel::Error> {
         Builder::from_env().obtain(&mut *self.observer.kernel_build())
+    }
+
+    /// One for each of [`Scenario::kernels`].
+    pub(crate) fn own_kernels(&self, scenario: &Scenario) -> Result<Vec<Kernel>, kernel::Error> {
+        let named = |it: &NamedText| (it.name.clone(), it.text.clone());
+        let kernels = scenario.kernels.iter().map(|it| {
+            let builder =
+                Builder::from_env().changed(named(&it.config), it.patches.iter().map(named));
+            builder.obtain(&mut *self.observer.kernel_build())
+        });
+        kernels.collect()
     }
 }

@@ -132,6 +132,11 @@ impl<'a> Run<'a> {
     pub fn execute(mut self, origin: &Origin, driver: Option<Driver<'_>>) -> Conclusion {
         let (scenario, observer) = (origin.scenario(), &self.context.observer);
         self.summary.kernel = KernelIdentity::parse(&self.options.kernel_identity);
+        let own = scenario.hosts().filter_map(|(_, node, host)| {
+            let identity = self.options.own_kernel_identities.get(host.kernel?)?;
+            Some((node.name.clone(), KernelIdentity::parse(identity)?))
+        });
+        self.summary.own_kernels = own.collect();
         let (folder, draft) = (Arc::downgrade(&self.folder), self.summary.clone());
         observer.guard(Box::new(move |why| {
             let mut summary = draft.clone();

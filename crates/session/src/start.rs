@@ -252,17 +252,22 @@ impl Origin {
     pub fn add_kernel(&self, options: &mut Options, context: &Context<'_>) -> Result<(), Failure> {
         if let Some(from) = self.checkpoint() {
             options.kernel_identity = from.kernel_identity().to_owned();
+            options.own_kernel_identities = from.own_kernel_identities().to_vec();
             return Ok(());
         }
         if let Some(pack) = &options.pack {
             options.kernel_identity.clone_from(&pack.manifest.kernel);
-            options.kernel = engine::packed_kernel(pack);
+            (options.own_kernel_identities).clone_from(&pack.manifest.own_kernels);
+            (options.kernel, options.own_kernels) = engine::packed_kernels(pack);
             return Ok(());
         }
-        let kernel = context.kernel()?;
-        let (release, hash) = (kernel.release, kernel.hash);
-        options.kernel_identity = KernelIdentity { release, hash }.to_string();
-        options.kernel = kernel.path;
+        let named = |kernel: netlapse_kernel::Kernel| {
+            let (release, hash) = (kernel.release, kernel.hash);
+            (kernel.path, KernelIdentity { release, hash }.to_string())
+        };
+        (options.kernel, options.kernel_identity) = named(context.kernel()?);
+        let own = context.own_kernels(self.scenario())?.into_iter();
+        (options.own_kernels, options.own_kernel_identities) = own.map(named).unzip();
         Ok(())
     }
 

@@ -85,7 +85,9 @@ impl From<netlapse_kernel::Error> for Failure {
     fn from(error: netlapse_kernel::Error) -> Self {
         let status = match error {
             netlapse_kernel::Error::Interrupted => Status::Interrupted,
-            netlapse_kernel::Error::ForeignTree(_) => Status::Usage,
+            netlapse_kernel::Error::ForeignTree(_) | netlapse_kernel::Error::Changes(_) => {
+                Status::Usage
+            }
             _ => Status::Machine,
         };
         status.because(error)

@@ -1,6 +1,6 @@
 //! Carries out a scenario's events on a running host.
 
-use netlapse_agent::{Aqm, Change, Interface, Queue, Route};
+use netlapse_agent::{Aqm, Change, Classes, Interface, Leaf, Queue, Route};
 
 use crate::failure::{Context, Failure, Result};
 use crate::kernel::{Control, checked};
@@ -43,7 +43,7 @@ impl Changes {
         control.set_interface(port, &new)?;
         // Otherwise a qdisc that a program has put there stays.
         if new.queue != old.queue {
-            Netlink::open()?.apply(&[Request::Qdisc(link, as_change(new.queue))])?;
+            Netlink::open()?.apply(&Request::queue(link, as_change(new.queue)))?;
         }
         if new.verify_checksums && !old.verify_checksums {
             Netlink::open()?.verify_checksums(link.name)?;
@@ -75,7 +75,13 @@ impl Changes {
 
 /// FQ-CoDel refuses a change that so much as names its number of flows.
 fn as_change(mut queue: Queue) -> Queue {
-    if let Queue::Managed(Aqm::FqCodel { flows, .. }) = &mut queue {
+    if let Queue::Managed(aqm)
+    | Queue::Classes(Classes {
+        each: Leaf::Managed(aqm),
+        ..
+    }) = &mut queue
+        && let Aqm::FqCodel { flows, .. } = aqm
+    {
         *flows = 0;
     }
     queue

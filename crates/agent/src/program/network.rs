@@ -65,14 +65,16 @@ fn requests<'a>(host: &Host, links: &[Link<'a>]) -> Result<Vec<Request<'a>>> {
 }
 
 fn bring_up<'a>(link: Link<'a>, interface: &Interface, requests: &mut Vec<Request<'a>>) {
-    let queue = match interface.queue {
+    match interface.queue {
         // The default qdisc, a pfifo of this length, gives way to `tc qdisc add`; one that we
         // added ourselves would not.
-        Queue::Packets(length @ ..=MAX_QUEUE_LENGTH) => Request::QueueLength(link, length),
-        queue => Request::Qdisc(link, queue),
-    };
+        Queue::Packets(length @ ..=MAX_QUEUE_LENGTH) => {
+            requests.push(Request::QueueLength(link, length))
+        }
+        queue => requests.extend(Request::queue(link, queue)),
+    }
     // The default qdisc takes its limit once, as the link comes up.
-    requests.extend([queue, Request::Up(link)]);
+    requests.push(Request::Up(link));
     let addresses = interface.addresses.iter();
     requests.extend(addresses.map(|&address| Request::Address(link, address)));
 }

@@ -23,6 +23,8 @@ pub const OUT: &str = "/out";
 
 /// The folders that lead to the scenario's real path, and nothing else. They cannot be listed.
 const WAY: &str = "/.netlapse-way";
+/// Where programs keep BPF objects.
+const PINNED: &str = "/sys/fs/bpf";
 
 /// Where the guest's root does not show what the machine has.
 const COVERED: [&str; 3] = ["/tmp", "/run", "/dev"];
@@ -49,7 +51,9 @@ const BASICS: [(&str, u32); 4] = [
     ("/usr/bin", 0o755),
 ];
 
-const LINKS: [(&str, &str); 5] = [
+const LINKS: [(&str, &str); 6] = [
+    // So that `modprobe` succeeds for what is built in.
+    ("/run/modprobe.d/built-in.conf", "/proc/builtin_modules"),
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
     ("/dev/stdout", "/proc/self/fd/1"),
@@ -85,6 +89,11 @@ pub fn build(root: &Root) -> Result<()> {
         // By this, systemd and many scripts tell that they run in a container.
         create_afresh(Path::new("/.dockerenv")).or_broken("create /.dockerenv")?;
     }
+    // A kernel without BPF has no such folder.
+    if Path::new(PINNED).is_dir() {
+        mount("bpf", PINNED, "bpf", MountFlags::empty(), c"mode=700").or_broken("mount bpf")?;
+    }
+    fs::create_dir_all("/run/modprobe.d").or_broken("create /run/modprobe.d")?;
     let each = is_image().then_some((each::PATH, OWN_PATH));
     for (link, target) in LINKS.into_iter().chain(each) {
         let _ = fs::remove_file(link);

@@ -6,9 +6,12 @@ use std::io::{self, ErrorKind, Write};
 use crate::failure::{Context, Failure, Result};
 
 /// Where a guest differs from a plain kernel. Interfaces copy `default` when they are created.
-const DEFAULTS: [(&str, &str); 13] = [
+const DEFAULTS: [(&str, &str); 15] = [
     // A damaged kernel must stop the run, not limp on.
     ("kernel.panic_on_oops", "1"),
+    // As Debian's source has them, and so whichever source the kernel is built from.
+    ("fs.protected_hardlinks", "1"),
+    ("fs.protected_symlinks", "1"),
     ("net.ipv4.ping_group_range", "0 2147483647"),
     // With `txqueuelen`, this gives an interface its link's queue.
     ("net.core.default_qdisc", "pfifo"),

@@ -75,7 +75,7 @@ impl<'a> Run<'a> {
         sink: Option<Box<dyn Sink>>,
     ) -> Result<Self, Error> {
         let (Origin { scenario, from, .. }, share) = (origin, options.share());
-        let kernel = &options.kernel_identity;
+        let kernel = &options.kernel_identities();
         if let (Some(recording), None, None) = (&options.replay, from, &options.ranks) {
             bursts::check_recording(recording, scenario, kernel)?;
         }
@@ -87,7 +87,7 @@ impl<'a> Run<'a> {
             (Some(from), _) => (from.programs(options, &out)?, from.agent_capabilities()),
             (None, Some(pack)) => inputs::packed_programs(pack)?,
             (None, None) => (
-                Programs::load(&options.kernel, AGENT)?,
+                Programs::load(&options.kernel, AGENT)?.with_own_kernels(&options.own_kernels)?,
                 netlapse_agent::CAPABILITIES,
             ),
         };

@@ -43,6 +43,9 @@ pub struct Options {
     pub kernel: PathBuf,
     /// Names the kernel's build. Burst logs record it, and replay only on the same one.
     pub kernel_identity: String,
+    /// One for each of the scenario's kernels, and the names of their builds.
+    pub own_kernels: Vec<PathBuf>,
+    pub own_kernel_identities: Vec<String>,
     /// An existing folder for the output.
     pub out: PathBuf,
     /// Further folders that guests do not see, without symbolic links.
@@ -70,6 +73,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// Names the builds of all kernels.
+    pub fn kernel_identities(&self) -> String {
+        let own = self.own_kernel_identities.iter();
+        own.fold(self.kernel_identity.clone(), |all, it| all + " and " + it)
+    }
+
     /// How many threads hash, pack and unpack pages. The calling thread must not be pinned.
     pub(crate) fn threads(&self) -> NonZeroUsize {
         let cpus = available_parallelism().unwrap_or(NonZeroUsize::MIN);

@@ -5,6 +5,11 @@ pub const SCENARIO: &str = "scenario";
 pub const KERNEL: &str = "kernel";
 pub const AGENT: &str = "agent";
 
+/// That of the scenario's kernel with this index.
+pub fn own_kernel(index: usize) -> String {
+    format!("kernel/{index}")
+}
+
 pub fn disk(host: &str) -> String {
     format!("disk/{host}")
 }

@@ -150,6 +150,10 @@ impl Resumption {
         &self.settings.kernel_identity
     }
 
+    pub fn own_kernel_identities(&self) -> &[String] {
+        &self.settings.own_kernel_identities
+    }
+
     pub(crate) fn agent_capabilities(&self) -> u64 {
         self.settings.agent_capabilities
     }
@@ -174,6 +178,8 @@ impl Resumption {
         Options {
             kernel: kernel.unwrap_or(&self.folder).to_owned(),
             kernel_identity: settings.kernel_identity.clone(),
+            own_kernels: (settings.own_kernel_paths.iter().map(|it| it.path().into())).collect(),
+            own_kernel_identities: settings.own_kernel_identities.clone(),
             pcap: settings.pcap,
             pack: self.pack.clone(),
             // A branch would part from the recording, so it measures again.
@@ -221,7 +227,12 @@ impl Resumption {
         let kernel = unpacked.join("vmlinux");
         unpack(KERNEL, &kernel)?;
         let agent = checkpoint.read_blob(AGENT, threads)?;
-        Ok(Programs::load(&kernel, &agent)?)
+        let mut own = Vec::new();
+        for index in 0..self.scenario.kernels.len() {
+            own.push(unpacked.join(format!("vmlinux{index}")));
+            unpack(&blobs::own_kernel(index), &own[index])?;
+        }
+        Ok(Programs::load(&kernel, &agent)?.with_own_kernels(&own)?)
     }
 }
 

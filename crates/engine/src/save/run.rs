@@ -27,8 +27,13 @@ pub struct SavedRun {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub kernel_identity: String,
+    #[serde(default)]
+    pub own_kernel_identities: Vec<String>,
     /// Runs mark their CPUs on this file. Nothing is read from it.
     pub kernel_path: RawPath,
+    /// Where a pack of the resumed run looks for the scenario's kernels.
+    #[serde(default)]
+    pub own_kernel_paths: Vec<RawPath>,
     pub pcap: bool,
     pub replaying: bool,
     /// The agent's, which a host that boots later has too.

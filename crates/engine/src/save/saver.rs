@@ -185,7 +185,9 @@ impl<'a> Saver<'a> {
             needs: Needs::new(sim.scenario, sim.plan, used.collect(), inputs),
             settings: Settings {
                 kernel_identity: options.kernel_identity.clone(),
+                own_kernel_identities: options.own_kernel_identities.clone(),
                 kernel_path: RawPath::new(&options.kernel),
+                own_kernel_paths: options.own_kernels.iter().map(RawPath::new).collect(),
                 pcap: options.pcap,
                 replaying: options.replay.is_some(),
                 agent_capabilities: sim.fleet.agent_capabilities,
@@ -201,6 +203,9 @@ impl<'a> Saver<'a> {
 fn add_constants<'s>(sim: &'s Sim<'_>, images: &mut content::Snapshot<'s>) -> Result<(), Ending> {
     let (programs, nodes) = (&sim.fleet.programs, &sim.scenario.nodes);
     images.blob(blobs::KERNEL, SparseFile::new(&programs.kernel, [])?);
+    for (index, kernel) in programs.own_kernels.iter().enumerate() {
+        images.blob(blobs::own_kernel(index), SparseFile::new(kernel, [])?);
+    }
     images.blob(blobs::AGENT, SparseFile::new(&programs.agent, [])?);
     let scenario = encode_scenario(sim.amended()).map_err(Ending::Failed)?;
     images.blob(blobs::SCENARIO, Bytes::new(scenario));

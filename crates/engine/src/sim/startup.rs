@@ -89,6 +89,7 @@ impl Sim<'_> {
         let (node, host) = (&self.scenario.nodes[index], self.settings(index));
         Launch {
             index,
+            kernel: host.kernel,
             ram,
             out: self.folders.out(&node.name),
             replay: (self.folders.recording(&node.name)).filter(|_| is_measured(host)),
@@ -146,6 +147,7 @@ impl Sim<'_> {
             .zip(&guests)
             .map(|((kind, &host), &index)| Launch {
                 index,
+                kernel: kind.kernel,
                 ram: Ram::CopyOf(Arc::new(Image::blank(kind.machine.memory()))),
                 out: folder(host),
                 replay: None,

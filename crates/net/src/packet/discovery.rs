@@ -127,6 +127,7 @@ fn on_link(source: IpAddr, destination: IpAddr) -> Envelope {
         source,
         destination,
         hop_limit: ON_LINK_HOP_LIMIT,
+        traffic_class: 0,
         identification: 0,
     }
 }

@@ -4,11 +4,13 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{ETHERNET_HEADER, Packet, TYPE_IPV4, array, checksum, ether_type, set_word, word};
+use super::ip::{TCP, UDP};
+use super::{
+    ETHERNET_HEADER, Packet, TYPE_IPV4, TYPE_IPV6, array, checksum, ether_type, payload_size,
+    set_word, word,
+};
 use crate::Mac;
 
-const TCP: u8 = 6;
-pub(crate) const UDP: u8 = 17;
 const SCTP: u8 = 132;
 
 /// Whom an IP packet is from and for. Pairs have the sender first.
@@ -81,6 +83,24 @@ fn ecn_bits(frame: &[u8]) -> u8 {
 
 pub(crate) fn is_ecn_capable(frame: &[u8]) -> bool {
     Packet::parse(frame).is_some() && frame[ETHERNET_HEADER + 1] & ecn_bits(frame) != 0
+}
+
+/// The DSCP, also behind a VLAN tag; zero if it is not IP.
+pub(crate) fn code_point(frame: &[u8]) -> u16 {
+    let read = || {
+        let start = frame.len() - payload_size(frame)?;
+        match word(frame, start - 2)? {
+            TYPE_IPV4 => Some(word(frame, start)? >> 2),
+            TYPE_IPV6 => Some(word(frame, start)? >> 6),
+            _ => None,
+        }
+    };
+    read().unwrap_or(0) & 63
+}
+
+/// Whether it has ECT(1) or CE, as RFC 9331 has it.
+pub(crate) fn is_l4s(frame: &[u8]) -> bool {
+    Packet::parse(frame).is_some_and(|it| it.traffic_class & 1 == 1)
 }
 
 pub(crate) fn is_marked(frame: &[u8]) -> bool {

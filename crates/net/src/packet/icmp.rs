@@ -57,6 +57,10 @@ pub(crate) fn write_echo_reply(
     frame: &[u8],
 ) {
     let reply = if request.source.is_ipv4() { 0 } else { 129 };
+    let envelope = Envelope {
+        traffic_class: request.traffic_class,
+        ..*envelope
+    };
     envelope.write_icmp(out, [reply, 0], &[&request.payload(frame)[4..]]);
 }
 

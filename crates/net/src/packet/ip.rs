@@ -10,14 +10,14 @@ use super::{
 pub(super) const V4_HEADER: usize = 20;
 pub(super) const V6_HEADER: usize = 40;
 pub(super) const ICMP_V4: u8 = 1;
+pub(super) const TCP: u8 = 6;
+pub(crate) const UDP: u8 = 17;
 pub(super) const ICMP_V6: u8 = 58;
 pub(super) const MORE_FRAGMENTS: u16 = 0x2000;
 pub(super) const FRAGMENT_OFFSET: u16 = 0x1fff;
 pub(super) const DONT_FRAGMENT: u16 = 0x4000;
 
 const HOP_BY_HOP: u8 = 0;
-const TCP: u8 = 6;
-const UDP: u8 = 17;
 const ROUTING: u8 = 43;
 const FRAGMENT: u8 = 44;
 const DESTINATION_OPTIONS: u8 = 60;
@@ -28,6 +28,8 @@ pub(crate) struct Packet {
     pub source: IpAddr,
     pub destination: IpAddr,
     pub hop_limit: u8,
+    /// The DSCP and the ECN field.
+    pub traffic_class: u8,
     /// What follows the header and any extension headers.
     pub protocol: u8,
     /// With the IP header, without the Ethernet header or padding.
@@ -60,6 +62,7 @@ impl Packet {
             source: array::<4>(&header, 12)?.into(),
             destination: array::<4>(&header, 16)?.into(),
             hop_limit: header[8],
+            traffic_class: header[1],
             protocol: header[9],
             length,
             may_fragment: fragment & DONT_FRAGMENT == 0,
@@ -76,6 +79,7 @@ impl Packet {
             source: array::<16>(&header, 8)?.into(),
             destination: array::<16>(&header, 24)?.into(),
             hop_limit: header[7],
+            traffic_class: header[0] << 4 | header[1] >> 4,
             protocol: header[6],
             length: bytes.len(),
             may_fragment: false,
@@ -119,6 +123,23 @@ impl Packet {
         payload.len() > header
     }
 
+    /// False if the checksum of a whole ICMP, UDP or TCP message shows damage.
+    pub fn is_intact(&self, frame: &[u8]) -> bool {
+        let (bytes, message) = (self.bytes(frame), self.payload(frame));
+        let is_v4 = self.source.is_ipv4();
+        match self.protocol {
+            _ if self.is_fragment => true,
+            ICMP_V4 if is_v4 => checksum(&[message]) == 0,
+            UDP if is_v4 && word(message, 6) == Some(0) => true,
+            ICMP_V6 | TCP | UDP => {
+                let addresses = &bytes[if is_v4 { 12..V4_HEADER } else { 8..V6_HEADER }];
+                let size = length_field(message.len()).to_be_bytes();
+                checksum(&[addresses, &size, &[0, self.protocol], message]) == 0
+            }
+            _ => true,
+        }
+    }
+
     pub fn is_icmp(&self) -> bool {
         self.protocol
             == if self.source.is_ipv4() {
@@ -155,6 +176,7 @@ pub(crate) struct Envelope {
     pub source: IpAddr,
     pub destination: IpAddr,
     pub hop_limit: u8,
+    pub traffic_class: u8,
     /// For IPv4.
     pub identification: u16,
 }
@@ -164,13 +186,18 @@ impl Envelope {
     pub(super) fn write_header(&self, out: &mut Vec<u8>, protocol: u8, size: usize) -> usize {
         if self.source.is_ipv4() {
             write_ethernet(out, TYPE_IPV4);
-            out.extend([0x45, 0]);
+            out.extend([0x45, self.traffic_class]);
             out.extend(length_field(V4_HEADER + size).to_be_bytes());
             out.extend(self.identification.to_be_bytes());
             out.extend([0, 0, self.hop_limit, protocol, 0, 0]);
         } else {
             write_ethernet(out, TYPE_IPV6);
-            out.extend([0x60, 0, 0, 0]);
+            out.extend([
+                0x60 | self.traffic_class >> 4,
+                self.traffic_class << 4,
+                0,
+                0,
+            ]);
             out.extend(length_field(size).to_be_bytes());
             out.extend([protocol, self.hop_limit]);
         }

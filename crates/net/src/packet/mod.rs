@@ -1,20 +1,22 @@
 //! The wire formats that switches and routers read and write.
 //!
-//! Parsing checks every length, because guests may send any bytes. Only the IPv4 header's checksum
-//! is verified: a guest's card may leave the others unfilled.
+//! Parsing checks every length, because guests may send any bytes, and the IPv4 header's checksum.
 
 mod discovery;
 mod flow;
 mod fragment;
 mod icmp;
 mod ip;
+mod pause;
 mod stamp;
 
 pub(crate) use discovery::Discovery;
-pub(crate) use flow::{Conversation, UDP, flow_hash, is_ecn_capable, is_marked, mark_congestion};
+pub(crate) use flow::{Conversation, code_point, flow_hash};
+pub(crate) use flow::{is_ecn_capable, is_l4s, is_marked, mark_congestion};
 pub(crate) use fragment::{fragment_ranges, write_fragment};
 pub(crate) use icmp::{Problem, is_echo_request, may_report, write_echo_reply, write_error};
-pub(crate) use ip::{Envelope, Packet, decrement_hop_limit};
+pub(crate) use ip::{Envelope, Packet, UDP, decrement_hop_limit};
+pub(crate) use pause::Pause;
 pub(crate) use stamp::Stamp;
 
 use crate::Mac;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use netlapse_units::Time;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::flow::UDP;
+use super::ip::UDP;
 use super::ip::{DONT_FRAGMENT, V4_HEADER, V6_HEADER, seal_v4_header};
 use super::{ETHERNET_HEADER, Envelope, Packet, array, checksum, length_field, set_word, word};
 

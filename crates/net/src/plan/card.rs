@@ -1,6 +1,6 @@
 //! What a guest must know of a link.
 
-use netlapse_scenario::{Action, Aqm, Direction, Queue, Scenario, Setting};
+use netlapse_scenario::{Action, Aqm, Class, Direction, Queue, Scenario, Setting};
 use netlapse_units::{Probability, Rate};
 
 /// The settings of a host's interface.
@@ -9,10 +9,11 @@ pub struct Card {
     pub carrier: bool,
     pub rate: Rate,
     pub mtu: u32,
-    /// With `aqm` and `ecn`, the guest's qdisc.
+    /// With `aqm`, `ecn` and `classes`, the guest's qdisc.
     pub queue: Queue,
     pub aqm: Option<Aqm>,
     pub ecn: bool,
+    pub classes: [Option<Class>; Class::MOST],
     /// Frames may arrive damaged, so the guest cannot take their checksums on trust.
     pub verify_checksums: bool,
 }
@@ -27,6 +28,7 @@ impl Card {
             queue: Queue::Packets(packets),
             aqm: None,
             ecn: false,
+            classes: [None; Class::MOST],
             verify_checksums: false,
         }
     }
@@ -42,6 +44,7 @@ impl Card {
             queue: qdisc.queue,
             aqm: qdisc.aqm,
             ecn: qdisc.ecn,
+            classes: std::array::from_fn(|class| qdisc.classes.get(class).copied()),
             verify_checksums,
         }
     }

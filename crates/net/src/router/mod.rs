@@ -3,7 +3,7 @@
 mod forwarding;
 mod neighbours;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 
 use ipnet::IpNet;
 use netlapse_netkit::saved;
@@ -21,6 +21,11 @@ use forwarding::{Neighbour, Verdict};
 use neighbours::{Neighbours, SavedNeighbours};
 
 const HOP_LIMIT: u8 = 64;
+/// All nodes, and all routers.
+const GROUPS: [IpAddr; 2] = [
+    IpAddr::V6(Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1)),
+    IpAddr::V6(Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 2)),
+];
 
 /// What a router works with during one event.
 pub(crate) struct Surroundings<'a> {
@@ -95,7 +100,7 @@ impl Router {
             (Some(message), _) if is_ours || to.is_group() => {
                 self.discover(around, ingress, &message);
             }
-            (None, Some(header)) if is_ours => {
+            (None, Some(header)) if is_ours && !header.destination.is_multicast() => {
                 let mut packet = Incoming {
                     frame,
                     ingress,
@@ -107,6 +112,17 @@ impl Router {
                     return self
                         .neighbours
                         .send(around, next, Outgoing { frame, ingress });
+                }
+            }
+            (None, Some(header)) if GROUPS.contains(&header.destination) => {
+                let own = around.address_toward((ingress, header.source));
+                if let Some(own) = own.filter(|_| is_unicast(header.source)) {
+                    let request = Incoming {
+                        frame,
+                        ingress,
+                        header,
+                    };
+                    self.answer_echo(around, &request, own);
                 }
             }
             _ => {}
@@ -172,13 +188,16 @@ impl Router {
         let problem = match verdict {
             Verdict::Ignore => return None,
             Verdict::Local if header.is_icmp() => {
-                self.answer_echo(around, packet);
+                self.answer_echo(around, packet, destination);
                 return None;
             }
             Verdict::Local => {
                 let Wires { sinks, pool, .. } = around.wires;
                 if let Some(stamp) = sinks.claim(around.node, pool.bytes(packet.frame)) {
                     sinks.count(stamp, around.now);
+                    return None;
+                }
+                if !header.is_intact(pool.bytes(packet.frame)) {
                     return None;
                 }
                 Problem::NoListener
@@ -199,17 +218,13 @@ impl Router {
         None
     }
 
-    fn answer_echo(&mut self, around: &mut Surroundings<'_>, request: &Incoming) {
+    fn answer_echo(&mut self, around: &mut Surroundings<'_>, request: &Incoming, own: IpAddr) {
         let Incoming { frame, header, .. } = request;
-        if packet::is_echo_request(header, around.wires.pool.bytes(*frame)) {
-            self.reply(
-                around,
-                request,
-                header.destination,
-                |pool, envelope, out| {
-                    packet::write_echo_reply(out, envelope, header, pool.bytes(*frame));
-                },
-            );
+        let bytes = around.wires.pool.bytes(*frame);
+        if packet::is_echo_request(header, bytes) && header.is_intact(bytes) {
+            self.reply(around, request, own, |pool, envelope, out| {
+                packet::write_echo_reply(out, envelope, header, pool.bytes(*frame));
+            });
         }
     }
 
@@ -254,6 +269,7 @@ impl Router {
             source,
             destination,
             hop_limit: HOP_LIMIT,
+            traffic_class: 0,
             identification: self.identification.wrapping_add(1),
         };
         let frame = (around.wires.pool).build(|pool, out| write(pool, &envelope, out));

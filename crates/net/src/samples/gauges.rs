@@ -6,7 +6,7 @@ use std::mem::{swap, take};
 
 use netlapse_netkit::{Each, saved};
 use netlapse_scenario::Scenario;
-use netlapse_units::{Span, Time};
+use netlapse_units::{Rate, Span, Time};
 
 use super::Column::{Mean, Most, Sum};
 use super::queues::{Bin, Gauge, SavedGauge};
@@ -89,6 +89,58 @@ impl Gauges {
         }
     }
 
+    /// Notes what a guest's qdisc holds from `time` on.
+    pub fn note_qdisc(&mut self, from: InterfaceId, time: Time, level: Level) {
+        self.drain_card(from, time);
+        self.level(
+            from,
+            Holder::Guest,
+            time,
+            level + self.gauges[from].card.level(),
+        );
+        self.gauges[from].is_told = self.gauges[from].holder == Holder::Guest;
+    }
+
+    /// Notes a frame that a guest has handed to its card.
+    #[inline]
+    pub fn note_card(&mut self, from: InterfaceId, time: Time, size: usize, rate: Rate) {
+        if self.gauges[from].holder != Holder::Guest {
+            return;
+        }
+        let qdisc = self.drain_card(from, time);
+        let card = &mut self.gauges[from].card;
+        if card.push(time, size, rate) {
+            let level = qdisc + card.level();
+            self.level(from, Holder::Guest, time, level);
+        }
+    }
+
+    /// The guest's qdisc is emptied too.
+    pub fn empty_card(&mut self, from: InterfaceId, time: Time) {
+        self.drain_card(from, time);
+        self.gauges[from].card = Default::default();
+        self.level(from, Holder::Guest, time, Level::default());
+    }
+
+    pub fn change_rate(&mut self, from: InterfaceId) {
+        self.gauges[from].card.transmitter.spare = 0;
+    }
+
+    /// Books the frames that have left a card by `time`. Returns what the qdisc holds.
+    #[inline]
+    fn drain_card(&mut self, from: InterfaceId, time: Time) -> Level {
+        let qdisc = self.gauges[from].qdisc();
+        while let Some(start) = self.gauges[from].card.pop(time) {
+            self.level(
+                from,
+                Holder::Guest,
+                start,
+                qdisc + self.gauges[from].card.level(),
+            );
+        }
+        qdisc
+    }
+
     pub fn first_interval(&mut self, now: Time, is_end: bool) -> Time {
         let first = match self.standing.is_empty() {
             true => self.open.keys().next().copied().unwrap_or(Time::MAX),
@@ -98,6 +150,11 @@ impl Gauges {
     }
 
     pub fn close_interval(&mut self, topology: &Topology, start: Time, length: Span) -> Vec<Row> {
+        let busy = self.open.get(&start).into_iter().flatten();
+        let last = Time::from_nanos((start + length).as_nanos() - 1);
+        for from in Vec::from_iter(busy.chain(&self.standing).copied()) {
+            self.drain_card(from, last);
+        }
         self.grid.close(start);
         let direction = |from: InterfaceId| {
             let interface = &topology.interfaces[from];

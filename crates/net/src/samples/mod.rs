@@ -4,6 +4,7 @@
 //! booked to the interval of its own time, and an interval is handed out only once the clock has
 //! left it. An interval in which nothing happens is never made.
 
+mod card;
 mod directory;
 mod flows;
 mod gauges;

@@ -1,11 +1,14 @@
 //! How long a direction's queue was, and what the direction sent and dropped.
 
 use std::collections::VecDeque;
+use std::iter::Sum;
+use std::ops::Add;
 
 use netlapse_netkit::{List, Maybe, ensure, saved};
 use netlapse_scenario::Scenario;
 use netlapse_units::{Span, Time};
 
+use super::card::{Backlog, SavedBacklog};
 use super::{SavedVolume, Volume};
 use crate::channel::Sender;
 use crate::plan::{InterfaceId, Topology};
@@ -24,10 +27,25 @@ impl Level {
     }
 }
 
+impl Add for Level {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let (packets, bytes) = (self.packets + other.packets, self.bytes + other.bytes);
+        Self { packets, bytes }
+    }
+}
+
+impl Sum for Level {
+    fn sum<I: Iterator<Item = Self>>(levels: I) -> Self {
+        levels.fold(Self::default(), Add::add)
+    }
+}
+
 /// Where a direction's frames pile up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Holder {
-    /// The sending guest's qdisc.
+    /// The sending guest's qdisc and card.
     Guest,
     Link,
     /// The transceiver of the hub that it leads to.
@@ -112,6 +130,10 @@ pub(crate) struct Gauge {
     /// The latest level, and its time.
     level: Level,
     since: Time,
+    /// Whether the guest told of it, which it does only some time after its qdisc has reached it.
+    pub(super) is_told: bool,
+    /// The part of it that is not in the qdisc.
+    pub(super) card: Backlog,
     /// The level at the end of the last interval that was closed.
     carried: Level,
     /// In order of time.
@@ -124,6 +146,8 @@ impl Gauge {
             holder,
             level: Level::default(),
             since: Time::ZERO,
+            is_told: false,
+            card: Backlog::default(),
             carried: Level::default(),
             bins: VecDeque::new(),
         }
@@ -135,9 +159,19 @@ impl Gauge {
             time,
             before: std::mem::replace(&mut self.level, after),
             after,
-            // A guest tells of a level only some time after its qdisc has reached it.
-            lasted: std::mem::replace(&mut self.since, time) < time || holder == Holder::Guest,
+            lasted: std::mem::take(&mut self.is_told)
+                | (std::mem::replace(&mut self.since, time) < time),
         })
+    }
+
+    /// The part of the level that is in the guest's qdisc.
+    #[inline]
+    pub(super) fn qdisc(&self) -> Level {
+        let card = self.card.level();
+        Level {
+            packets: self.level.packets.saturating_sub(card.packets),
+            bytes: self.level.bytes.saturating_sub(card.bytes),
+        }
     }
 
     pub fn is_standing(&self) -> bool {
@@ -170,6 +204,8 @@ saved! {
     pub(crate) struct SavedGauge for Gauge {
         level: SavedLevel,
         since: Time,
+        #[serde(default)]
+        card: SavedBacklog,
         carried: SavedLevel,
         bins: List<SavedBin>,
     }

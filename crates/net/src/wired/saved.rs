@@ -72,11 +72,11 @@ impl State {
         self.wires.recall_arrivals()?;
         for (time, event) in self.wires.events.in_order() {
             let fits = match event {
-                Event::Transmit(_) | Event::Arrive(_) => true,
+                Event::Transmit(_) | Event::Arrive(_) | Event::Renew(_) => true,
                 Event::Emit(stream) => stream < self.sources.len(),
                 Event::Timer(node) => {
                     let device = self.devices.get(node);
-                    matches!(device, Some(Device::Router(_) | Device::Hub(_)))
+                    !matches!(device, None | Some(Device::Host))
                 }
             };
             ensure(fits, "an event has no device")?;

@@ -122,6 +122,7 @@ impl Wires {
             Event::Arrive(from) => receives(from),
             Event::Emit(stream) => owns(source(stream)),
             Event::Timer(node) => owns(node),
+            Event::Renew(buffer) => owns(self.buffers[buffer].node),
         });
         self.host_queues.retain(
             |_, event| matches!(event, Event::Transmit(from) | Event::Arrive(from) if sends(from)),
@@ -155,6 +156,11 @@ impl Wires {
             // The receiver counts what events take off the wire, and what happens in a hub.
             own.counters.dropped += other.counters.dropped;
             own.counters.collisions += other.counters.collisions;
+        }
+        for (own, other) in self.buffers.iter_mut().zip(other.buffers) {
+            if owns(other.node) {
+                *own = other;
+            }
         }
         self.events.append(&mut other.events);
         self.cards.append(&mut other.cards);

@@ -16,6 +16,9 @@ impl Wires {
             self.cards.retain(|_, card| card != from);
             while self.transmit_next(from).is_some() {}
         }
+        if let (true, Some(gauges)) = (sets_rate, &mut self.gauges) {
+            gauges.change_rate(from);
+        }
         self.channels[from].change(settings, self.seed);
     }
 
@@ -27,11 +30,15 @@ impl Wires {
     /// Drops the frames that have not started.
     pub fn empty_queue(&mut self, from: InterfaceId) {
         for (_, frame) in self.channels[from].drain() {
+            if let Some(buffer) = self.outlets[from].buffer {
+                self.buffers[buffer].give_back_quietly(&mut self.pool, frame);
+            }
             self.drop_frame(from, frame);
         }
-        for holder in [Holder::Guest, Holder::Link] {
-            self.sample_level(from, holder, Level::default());
+        if let Some(gauges) = &mut self.gauges {
+            gauges.empty_card(from, self.clock);
         }
+        self.sample_level(from, Holder::Link, Level::default());
         if self.outlets[from].is_from_host {
             self.cards.retain(|_, card| card != from);
             self.host_queues.retain(|_, it| it != Event::Arrive(from));

@@ -26,7 +26,7 @@ impl Wires {
         let bin = gauges.bin(from, start);
         bin.sent.add(Volume::of(bytes.len()));
         // Each kind of qdisc keeps its count of marks to itself, so they are read off the frames.
-        if channel.settings.ecn && channel.settings.aqm.is_some() && channel.managed.is_none() {
+        if channel.settings.ecn && channel.settings.aqm.is_some() && channel.is_card() {
             bin.marked += u64::from(packet::is_marked(bytes));
         }
     }
@@ -50,6 +50,15 @@ impl Wires {
         gauges.level(from, Holder::Link, self.clock, managed.queue.level());
     }
 
+    /// For a frame that a host hands to its card.
+    #[inline]
+    pub(super) fn sample_card(&mut self, from: InterfaceId, time: Time, size: usize) {
+        let channel = &self.channels[from];
+        if let (Some(gauges), true) = (&mut self.gauges, channel.is_up) {
+            gauges.note_card(from, time, size, channel.settings.rate);
+        }
+    }
+
     /// Takes a guest's word for what its qdisc holds, and has dropped since it last said.
     pub fn sample_qdisc(&mut self, from: InterfaceId, time: Time, level: Level, dropped: u64) {
         let Some(gauges) = &mut self.gauges else {
@@ -60,7 +69,7 @@ impl Wires {
         }
         // A guest that has yet to notice the loss of its carrier will empty its qdisc in silence.
         if self.channels[from].is_up {
-            gauges.level(from, Holder::Guest, time, level);
+            gauges.note_qdisc(from, time, level);
         }
     }
 }

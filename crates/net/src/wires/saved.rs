@@ -5,6 +5,7 @@ use netlapse_units::Time;
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Wakes, Wires};
+use crate::buffer::SavedSharedBuffer;
 use crate::channel::SavedChannel;
 use crate::packet::ETHERNET_HEADER;
 use crate::plan::InterfaceId;
@@ -20,6 +21,8 @@ saved! {
         pub events: List<Timed<SavedEvent>>,
         pub host_queues: List<Timed<SavedEvent>>,
         pub sinks: SavedSinks,
+        #[serde(default)]
+        pub buffers: Each<SavedSharedBuffer>,
         pub seed: u64,
         pub captures: List<Timed<SavedCapture>>,
         pub gauges: UntilDropped<SavedGauges>,
@@ -33,6 +36,7 @@ saved! {
         Arrive(from: usize),
         Emit(stream: usize),
         Timer(node: usize),
+        Renew(buffer: usize),
     }
 }
 
@@ -91,7 +95,11 @@ impl Wires {
         let mut captures = self.captures.in_order().into_iter();
         let mut background = self.sinks.in_flight.in_order().into_iter();
         let fits = queues.all(|(_, it)| matches!(it, Event::Transmit(from) if is_queue(from)))
-            && !events.any(|(_, it)| matches!(it, Event::Transmit(from) if !exists(from)))
+            && events.all(|(_, it)| match it {
+                Event::Transmit(from) => exists(from),
+                Event::Renew(buffer) => buffer < self.buffers.len(),
+                _ => true,
+            })
             && captures.all(|(_, (from, ..))| exists(from))
             && background.all(|(_, (from, _))| exists(from));
         ensure(fits, "an event has no sender")

@@ -70,14 +70,21 @@ pub fn fragmentable(mut frame: Vec<u8>) -> Vec<u8> {
     frame
 }
 
-/// Sets ECT(0) in an IP packet.
-pub fn ecn_capable(mut frame: Vec<u8>) -> Vec<u8> {
+/// Sets the DSCP and the ECN field of an IP packet.
+pub fn with_traffic_class(mut frame: Vec<u8>, class: u8) -> Vec<u8> {
     if frame[14] >> 4 == 6 {
-        frame[15] |= 0x20;
+        (frame[14], frame[15]) = (0x60 | class >> 4, class << 4);
         return frame;
     }
-    frame[15] |= 0x02;
+    frame[15] = class;
     fragmentable(frame)
+}
+
+pub fn traffic_class(frame: &[u8]) -> u8 {
+    match frame[14] >> 4 {
+        6 => frame[14] << 4 | frame[15] >> 4,
+        _ => frame[15],
+    }
 }
 
 /// Whether [`read`] would find the checksums right.

@@ -35,9 +35,13 @@ impl Dice {
             "aqm: {kind: codel, target: 5us, interval: 20us}, ecn: true, ",
             "aqm: {kind: fq_codel, target: 5us, interval: 20us, flows: 4}, ecn: true, ",
             "aqm: {kind: red, min: 2B, max: 200B}, ecn: true, ",
+            "aqm: {kind: step, threshold: 1}, ",
+            "aqm: {kind: dualpi2, target: 10us, threshold: 5us, max_rtt: 100us}, ",
+            "classes: [{dscp: EF}, {dscp: 8, weight: 2}], aqm: {kind: step, threshold: 9us}, ",
         ]);
         let capacity = self.pick(&["", "", "", "", "trace: busy.trace, "]);
-        format!("{queue}{capacity}{}, ", self.impairment())
+        let loss = self.pick(&[capacity, capacity, "trace: {loss: losses.csv}, "]);
+        format!("{queue}{loss}{}, ", self.impairment())
     }
 
     fn impairment(&mut self) -> &'static str {
@@ -57,6 +61,11 @@ impl Dice {
         let plain = scenario(text);
         let hub = self.pick(&["\"s0\"", "{s0: {shared: 1Gbit}}", "{s0: {shared: 100Mbit}}"]);
         let mut text = text.replace("\"s0\"", hub);
+        for name in ["s1", "s2", "s3"] {
+            let keys = self.pick(&["", ", pfc: true", ", pfc: true", ", pfc: {dscp: [0, EF]}"]);
+            let switch = format!("{{{name}: {{buffer: 5KiB{keys}}}}}");
+            text = text.replace(&format!("\"{name}\""), &switch);
+        }
         text += &format!("multipath: {}\ntraffic:\n", self.pick(&[true, false]));
         let routers = plain.nodes.iter().filter(|it| it.kind == NodeKind::Router);
         for (index, router) in routers.enumerate() {
@@ -113,7 +122,7 @@ impl Dice {
         let mut text = format!("ip: {}\nhosts:\n", self.pick(&["v4", "v6", "dual"]));
         for (index, host) in hosts.iter().enumerate() {
             let loopback = self.pick(&[String::new(), format!(", loopback: 10.9.0.{}", index + 1)]);
-            let moderation = self.pick(&["0s", "30us", "100us"]);
+            let moderation = self.pick(&["0s", "30us", "auto"]);
             text += &format!("  {host}: {{moderation: {moderation}{loopback}}}\n");
         }
         text += &format!("routers: {routers:?}\nswitches: {switches:?}\nlinks:\n");

@@ -5,7 +5,7 @@ use std::ops::Range;
 use netlapse_net::{Changes, Counters, Interface, Key, Mac, Report, Sample};
 use netlapse_units::{Span, Time};
 
-use crate::frames::{Heading, ecn_capable, fragmentable, raw, who_has};
+use crate::frames::{Heading, fragmentable, raw, who_has, with_traffic_class};
 use crate::parts::run_in_parts;
 use crate::random::Dice;
 use crate::world::{Passage, World};
@@ -109,7 +109,7 @@ fn any_frame(dice: &mut Dice, from: &Interface, all: &[Interface], is_wild: bool
         1 => who_has(from.mac, own.addr(), gateway.addresses[family].addr()),
         2 => heading.ping(b"ping"),
         3 if own.addr().is_ipv4() => fragmentable(heading.udp(&[1; 1400])),
-        4 => ecn_capable(rally(100)),
+        4 => with_traffic_class(rally(100), dice.pick(&[2, 1, 0xba, 0x22])),
         _ => rally(dice.pick(&[3, 200])),
     }
 }

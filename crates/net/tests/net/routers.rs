@@ -291,3 +291,39 @@ fn damaged_frames_cause_no_panic_and_no_leak() {
         assert_eq!(world.wired().frames_inside(), 0);
     });
 }
+
+#[test]
+fn a_router_answers_nothing_that_is_damaged() {
+    in_both_families(|mut world, heading| {
+        let heading = toward(heading, world.address("r"));
+        for mut frame in [heading.ping(b"ping"), heading.udp(b"knock")] {
+            provoke(&mut world, frame.clone());
+            *frame.last_mut().unwrap() ^= 1;
+            world.send("a", frame);
+            world.run("5s");
+            assert_eq!(world.heard("a"), []);
+        }
+    });
+}
+
+#[test]
+fn an_echo_keeps_its_traffic_class() {
+    in_both_families(|mut world, heading| {
+        let request = toward(heading, world.address("r")).ping(b"ping");
+        world.send("a", frames::with_traffic_class(request, 0xb8));
+        world.run("1s");
+        let (.., reply) = world.received("a").pop().unwrap();
+        assert!(frames::is_sound(&reply));
+        assert_eq!(frames::traffic_class(&reply), 0xb8);
+    });
+}
+
+#[test]
+fn a_router_is_one_of_all_nodes_and_all_routers() {
+    let mut world = line("v6");
+    for group in ["ff02::1", "ff02::2"] {
+        let heading = world.heading("a", "r", ip(group));
+        let (from, kind, _) = provoke(&mut world, heading.ping(b"ping"));
+        assert_eq!((from, kind), (world.address("r"), [129, 0]));
+    }
+}

@@ -1,11 +1,11 @@
 use netlapse_net::Mac;
 
-use crate::frames::{is_at, raw, who_has};
+use crate::frames::{is_at, raw, sender, who_has};
 use crate::world::{World, ip};
 
 /// Four hosts on a ring of switches whose slowest link is the third.
 fn ring(ip: &str) -> World {
-    let mut world = World::new(&format!(
+    World::new(&format!(
         "ip: {ip}\nhosts: {{a: {{}}, b: {{}}, c: {{}}, d: {{}}}}\nswitches: [s, t, u]\nlinks:
   - {{between: [s, t]}}
   - {{between: [t, u]}}
@@ -15,18 +15,25 @@ fn ring(ip: &str) -> World {
   - {{between: [b, s]}}
   - {{between: [c, t]}}
   - {{between: [d, u]}}"
-    ));
-    world.hosts.iter_mut().for_each(|host| host.is_deaf = true);
-    world
+    ))
 }
 
-/// Sends a frame and names the host of each delivery.
+/// Sends a frame and names the host of each delivery, but for answers.
 fn hearers(world: &mut World, from: &str, frame: Vec<u8>) -> String {
+    let source = sender(&frame);
     world.send(from, frame);
     world.run("1s");
     assert_eq!(world.wired().frames_inside(), 0);
     ["a", "b", "c", "d"]
-        .map(|name| name.repeat(world.received(name).len()))
+        .map(|name| {
+            name.repeat(
+                world
+                    .received(name)
+                    .iter()
+                    .filter(|it| sender(&it.2) == source)
+                    .count(),
+            )
+        })
         .concat()
 }
 
@@ -81,7 +88,26 @@ fn link_local_addresses_are_planned_too() {
     let mut world = ring("v4");
     let [own, target] = ["a", "c"].map(|name| world.mac(name).link_local().into());
     let question = who_has(world.mac("a"), own, target);
-    assert_eq!(hearers(&mut world, "a", question), "c");
+    world.send("a", question);
+    world.run("10ms");
+    let heard = ["b", "c", "d"].map(|name| world.received(name).len());
+    assert_eq!(heard, [0, 1, 0]);
+}
+
+#[test]
+fn a_question_that_its_owner_leaves_unanswered_reaches_everyone_once() {
+    for version in ["v4", "v6"] {
+        for (from, owner) in [("a", "b"), ("a", "c"), ("a", "d"), ("d", "a"), ("c", "d")] {
+            let mut world = ring(version);
+            let silent = world.node(owner);
+            world.hosts[silent].is_deaf = true;
+            let question = who_has(world.mac(from), world.address(from), world.address(owner));
+            assert_eq!(
+                hearers(&mut world, from, question),
+                "abcd".replace(from, "")
+            );
+        }
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use etherparse::{NetSlice, SlicedPacket, TransportSlice};
 use netlapse_net::{Plan, TrafficCounters};
 use netlapse_units::Time;
 
-use crate::frames::{self, ecn_capable};
+use crate::frames::{self, with_traffic_class};
 use crate::world::{World, scenario, time};
 
 /// A frame of 1,250 bytes takes 1 ms to cross from `r` to `s`, after which it has 1 ms to go.
@@ -143,7 +143,11 @@ traffic: {{load: {{from: r, to: b, rate: 11Mbit, pattern: poisson}}}}"
     world.run("5s");
     world.received("b");
     let frame = world.heading("a", "r", world.address("b")).udp(b"probe");
-    let frame = if ect { ecn_capable(frame) } else { frame };
+    let frame = if ect {
+        with_traffic_class(frame, 2)
+    } else {
+        frame
+    };
     let mut arrived = Vec::new();
     for _ in 0..1000 {
         let sent = world.network.now();

@@ -103,6 +103,8 @@ fn describe(direction: &Direction) -> String {
         Some(Aqm::Codel(_)) => ", codel",
         Some(Aqm::FqCodel { .. }) => ", fq_codel",
         Some(Aqm::Red(_)) => ", red",
+        Some(Aqm::Step(_)) => ", step",
+        Some(Aqm::DualPi2(_)) => ", dualpi2",
     }
 }
 

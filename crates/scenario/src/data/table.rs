@@ -45,6 +45,16 @@ impl Column {
         unit: "bytes",
         other_units: "bit bits kb kib kbit",
     };
+    pub const DELAY: Self = Self {
+        names: "delay latency owd",
+        unit: "milliseconds",
+        other_units: "s sec secs seconds us µs μs usec microseconds ns nanoseconds rtt",
+    };
+    pub const LOSS: Self = Self {
+        names: "loss lost",
+        unit: "percent",
+        other_units: "fraction ratio probability ppm packets db",
+    };
     pub const CELLS: Self = Self {
         names: "cells count",
         unit: "cells",

@@ -1,6 +1,6 @@
 //! How a link treats the frames in one direction, and the shared medium of a hub.
 
-use netlapse_units::{Probability, Rate, Size, Span};
+use netlapse_units::{Probability, Rate, Ratio, Size, Span, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Direction {
@@ -27,6 +27,13 @@ pub struct Direction {
     pub ecn: bool,
     /// An index into [`crate::Scenario::traces`].
     pub trace: Option<usize>,
+    /// An index into [`crate::Scenario::courses`]: the nanoseconds that add to `delay`.
+    pub added_delay: Option<usize>,
+    /// Another: the parts of a chance of loss, on top of `loss`.
+    pub added_loss: Option<usize>,
+    /// None, or from two to [`Class::MOST`] that share out all code points. Each has a queue of its
+    /// own, with `queue` and `aqm`.
+    pub classes: Vec<Class>,
 }
 
 impl Default for Direction {
@@ -47,6 +54,9 @@ impl Default for Direction {
             aqm: None,
             ecn: false,
             trace: None,
+            added_delay: None,
+            added_loss: None,
+            classes: Vec::new(),
         }
     }
 }
@@ -124,6 +134,90 @@ pub enum Aqm {
         flows: u32,
     },
     Red(Red),
+    /// Marks what it can beyond the threshold, and drops nothing for it.
+    Step(Threshold),
+    DualPi2(DualPi2),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Threshold {
+    Length(Queue),
+    Wait(Span),
+}
+
+/// The settings of RFC 9332, from which the others follow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DualPi2 {
+    /// The delay that the classic queue aims for.
+    pub target: Span,
+    /// The delay at which the L4S queue marks.
+    pub threshold: Span,
+    /// The longest round trip for which it is stable.
+    pub max_rtt: Span,
+}
+
+impl DualPi2 {
+    /// How many times the base probability the L4S queue marks with.
+    pub const COUPLING: u64 = 2;
+    /// The share of the link that the classic queue has when both are busy, in percent.
+    pub const CLASSIC_SHARE: u8 = 10;
+
+    /// How often the base probability is worked out.
+    pub fn update(&self) -> Span {
+        self.target.min(self.max_rtt / 3)
+    }
+
+    /// The integral and the proportional gain, in millionths of a hertz.
+    pub fn gains(&self) -> [u128; 2] {
+        let [update, rtt] = [self.update(), self.max_rtt].map(|it| u128::from(it.as_nanos()));
+        let tenth = 10_u128.pow(14);
+        [tenth * update / (rtt * rtt), 3 * tenth / rtt]
+    }
+}
+
+/// One of the queues of a direction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Class {
+    /// A bit for each DSCP that it takes.
+    pub code_points: u64,
+    /// Its share of what the strict classes leave. Those have none, and come first.
+    pub weight: Option<u16>,
+}
+
+impl Class {
+    pub const MOST: usize = 8;
+}
+
+/// A value that changes in steps. The times rise from zero, and the last value stays.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Course {
+    pub steps: Vec<(Time, u64)>,
+}
+
+impl Course {
+    pub fn at(&self, time: Time) -> u64 {
+        let begun = &self.steps[..self.steps.partition_point(|step| step.0 <= time)];
+        begun.last().map_or(0, |step| step.1)
+    }
+}
+
+/// The memory that the ports of a switch share.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Buffer {
+    pub size: Size,
+    /// A queue may hold this many times what is free.
+    pub alpha: Ratio,
+    /// A bit for each DSCP whose senders are paused before a frame would be dropped.
+    pub lossless: u64,
+}
+
+impl Buffer {
+    pub const MOST_BYTES: u64 = 2 << 30;
+
+    /// How much a queue may hold while the buffer holds `used` bytes.
+    pub fn threshold(&self, used: u64) -> u64 {
+        self.size.bytes().saturating_sub(used) * self.alpha.millionths() / Ratio::ONE.millionths()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

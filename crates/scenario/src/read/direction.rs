@@ -3,10 +3,12 @@
 use netlapse_units::{Probability, Size, Span};
 
 use super::Reader;
-use crate::data::{Column, DataFile, Table, number};
+use super::classes::{CLASS, classes};
+use super::trace::TRACE;
 use crate::keys::{Fields, keys};
 use crate::value::Value;
-use crate::{Aqm, BurstLoss, Codel, Direction, Queue, Red, Result, Setting, Trace};
+use crate::{Aqm, Buffer, BurstLoss, Codel, Direction, DualPi2, NodeId, Queue, Red, Result};
+use crate::{Setting, Threshold};
 
 keys! {
     pub(super) const SETTABLE = "a direction in an event's `set`" {
@@ -38,11 +40,13 @@ keys! {
         /// Which frames `loss` applies to: all, or those with a payload. Default: all.
         loss_of: "all" | "payload",
         /// Active queue management. Default: none, for drop-tail.
-        aqm: "none" | "codel" | "fq_codel" | "red" | CODEL | FQ_CODEL | RED,
+        aqm: "none" | "codel" | "fq_codel" | "red" | "dualpi2" | CODEL | FQ_CODEL | RED | STEP | DUALPI2,
         /// `aqm` marks the packets that allow it, in place of dropping them. Default: false.
         ecn: bool,
-        /// A Mahimahi trace file that gives the capacity.
-        trace: text,
+        /// A Mahimahi trace file that gives the capacity, or files for that, delay and loss.
+        trace: text | TRACE,
+        /// Queues chosen by DSCP: the strict ones in order, then the weighted ones.
+        classes: (CLASS) | "none",
     }
 
     const BURST_LOSS = "`burst_loss`" {
@@ -84,15 +88,27 @@ keys! {
         /// The chance of a drop at `max`. Default: 10%.
         probability: percent,
     }
+
+    const STEP = "step marking" {
+        /// The algorithm.
+        kind: "step" => required,
+        /// It marks while the queue holds more: in frames, as a size or as a time.
+        threshold: integer | size | time => required,
+    }
+
+    const DUALPI2 = "DualPI2" {
+        /// The algorithm.
+        kind: "dualpi2" => required,
+        /// The delay that the classic queue aims for. Default: 15ms.
+        target: time,
+        /// The delay at which the L4S queue marks. Default: 1ms.
+        threshold: time,
+        /// The longest round trip for which it is stable. Default: 100ms.
+        max_rtt: time,
+    }
 }
 
 pub(super) const SIDES: [&str; 2] = ["forward", "reverse"];
-
-const STAMPS: Table = Table {
-    row: "a whole number of milliseconds",
-    columns: &[Column::MILLISECONDS],
-    required: 1,
-};
 
 const LEAST_MTU: u32 = 68;
 const MOST_MTU: u32 = 65_535;
@@ -103,11 +119,24 @@ const MOST_RED_BYTES: u64 = u32::MAX as u64 >> Red::WEIGHT_LOG;
 
 impl Reader<'_> {
     /// One direction: its own keys under `side`, else the link's, else the defaults.
-    pub(super) fn direction(&mut self, link: &Fields, side: &str) -> Result<Direction> {
+    pub(super) fn direction(
+        &mut self,
+        link: &Fields,
+        side: &str,
+        sender: NodeId,
+    ) -> Result<Direction> {
         let own = link.optional(side, |own| DIRECTION.read(own))?;
         let layers = || [Some(link), own.as_ref()].into_iter().flatten();
         let last = |key| layers().filter_map(|fields| fields.get(key)).next_back();
         let mut direction = Direction::default();
+        let sender = &self.scenario.nodes[sender];
+        // The buffer is the limit, and with PFC its headroom comes on top.
+        if let Some(buffer) = sender.buffer {
+            direction.queue = Queue::Bytes(match buffer.lossless {
+                0 => buffer.size,
+                _ => Size::from_bytes(Buffer::MOST_BYTES),
+            });
+        }
         for fields in layers() {
             settings(fields)?.iter().for_each(|it| direction.apply(it));
             direction.mtu = fields.or("mtu", direction.mtu, |mtu| {
@@ -118,6 +147,20 @@ impl Reader<'_> {
             })?;
             direction.ecn = fields.or("ecn", direction.ecn, Value::bool)?;
         }
+        let frame = direction.full_frame();
+        if sender
+            .buffer
+            .is_some_and(|it| it.threshold(0).min(it.size.bytes()) < frame)
+        {
+            return Err(link.required("between")?.error(format!(
+                "the `buffer` of `{}` gives a queue no room for one full frame of {frame}B",
+                sender.name
+            )));
+        }
+        if let Some(trace) = last("trace").filter(|it| !it.is_word("none")) {
+            self.follow_trace(trace, &mut direction)?;
+        }
+        direction.classes = last("classes").map_or(Ok(Vec::new()), classes)?;
         if let Some((key, problem)) = conflict(&direction) {
             let value = last(key).expect("the defaults are in no conflict");
             return Err(value.error(problem));
@@ -130,24 +173,13 @@ impl Reader<'_> {
             }
             (None, _) => {}
         }
-        if let Some(file) = last("trace").filter(|file| !file.is_word("none")) {
-            direction.trace = Some(self.trace(file)?);
+        if let Some(Aqm::Step(_) | Aqm::DualPi2(_)) = direction.aqm {
+            if let Some(ecn) = last("ecn").filter(|_| !direction.ecn) {
+                return Err(ecn.error("this kind of `aqm` always marks"));
+            }
+            direction.ecn = true;
         }
         Ok(direction)
-    }
-
-    /// Reads each file once, however many links use it.
-    fn trace(&mut self, file: &Value) -> Result<usize> {
-        let name = file.text("the path of a Mahimahi trace")?;
-        if let Some(&index) = self.traces.get(name) {
-            return Ok(index);
-        }
-        let index = self.scenario.traces.len();
-        let trace = mahimahi(&DataFile::read(file, &self.scenario.folder)?)?;
-        self.budget.spend(size_of_val(&trace.0[..]), file.place)?;
-        self.scenario.traces.push(trace);
-        self.traces.insert(name.to_owned(), index);
-        Ok(index)
     }
 }
 
@@ -223,7 +255,7 @@ fn frame_numbers(value: &Value) -> Result<Vec<u64>> {
 
 fn aqm(value: &Value, direction: &Direction) -> Result<Option<Aqm>> {
     type Read = fn(&Value, &Direction) -> Result<Option<Aqm>>;
-    let kinds: [(&str, Read); 4] = [
+    let kinds: [(&str, Read); 6] = [
         ("none", |_, _| Ok(None)),
         ("codel", |map, _| {
             Ok(Some(Aqm::Codel(codel(&CODEL.read(map)?)?)))
@@ -238,9 +270,14 @@ fn aqm(value: &Value, direction: &Direction) -> Result<Option<Aqm>> {
         ("red", |map, direction| {
             Ok(Some(Aqm::Red(red(map, direction)?)))
         }),
+        ("step", |map, direction| {
+            Ok(Some(Aqm::Step(step(map, direction)?)))
+        }),
+        ("dualpi2", |map, _| Ok(Some(Aqm::DualPi2(dual_pi2(map)?)))),
     ];
     let map = value.or_map_of("kind");
-    let missing = || map.error("`aqm` needs `kind`: `codel`, `fq_codel` or `red`");
+    let missing =
+        || map.error("`aqm` needs `kind`: `codel`, `fq_codel`, `red`, `step` or `dualpi2`");
     map.get("kind").ok_or_else(missing)?.choice(&kinds)?(&map, direction)
 }
 
@@ -273,20 +310,31 @@ fn red(map: &Value, direction: &Direction) -> Result<Red> {
     })
 }
 
-fn mahimahi(file: &DataFile) -> Result<Trace> {
-    let mut stamps = Vec::new();
-    file.each_row(&STAMPS, |row| {
-        let stamp: u32 = number::whole(&row[0])?;
-        if let Some(before) = stamps.last().filter(|before| stamp < **before) {
-            return Some(Err(format!(
-                "the trace goes backwards, from {before} to {stamp}"
-            )));
-        }
-        stamps.push(stamp);
-        Some(Ok(()))
-    })?;
-    match stamps.last() {
-        None | Some(0) => Err(file.error("a trace must last at least a millisecond")),
-        Some(_) => Ok(Trace(stamps)),
+fn step(map: &Value, direction: &Direction) -> Result<Threshold> {
+    let value = STEP.read(map)?.required("threshold")?;
+    if let Ok(wait) = value.span() {
+        return Ok(Threshold::Wait(wait));
     }
+    let what = "a number of frames, a size or a time";
+    let length = queue(value).map_err(|_| value.expected(what))?;
+    let [bytes, room] = [length, direction.queue].map(|it| it.bytes(direction.full_frame()));
+    match bytes < room {
+        true => Ok(Threshold::Length(length)),
+        false => {
+            Err(value.error("the `queue` is full before it gets this long, so none is marked"))
+        }
+    }
+}
+
+fn dual_pi2(map: &Value) -> Result<DualPi2> {
+    let fields = DUALPI2.read(map)?;
+    let span = |key, least, millis| {
+        let range = Span::from_micros(least)..=Span::from_secs(4);
+        fields.or(key, Span::from_millis(millis), |it| it.quantity_in(range))
+    };
+    Ok(DualPi2 {
+        target: span("target", 10, 15)?,
+        threshold: span("threshold", 1, 1)?,
+        max_rtt: span("max_rtt", 100, 100)?,
+    })
 }

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use netlapse_units::{Rate, Ratio, Size, Span};
 
 use super::image::IMAGE;
+use super::kernel::KERNEL;
 use super::mounts::MOUNT;
 use super::node::ROUTER;
 use super::process::PROCESS;
@@ -43,8 +44,10 @@ keys! {
         /// CPU time after which a thread that never enters the kernel may be preempted. Default:
         /// 2s.
         spin_limit: time,
-        /// The interval of interrupt moderation, or `off`. Default: 100us.
-        moderation: time | bool | integer,
+        /// The interval of interrupt moderation, or `off`. Default: auto, which is at most 100us.
+        moderation: time | bool | integer | "auto",
+        /// Options and patches for its kernel, in place of the scenario's.
+        kernel: KERNEL,
         /// [x, y] or [x, y, z] in metres, for radios.
         position: [text],
         /// A block device that outlives a crash.
@@ -92,7 +95,6 @@ const MOST_CORES: u32 = 64;
 const SLOWEST: Ratio = Ratio::from_millionths(1);
 const FASTEST: Ratio = Ratio::from_millionths(1_000_000 * Ratio::ONE.millionths());
 const DEFAULT_SPIN_LIMIT: Span = Span::from_secs(2);
-const DEFAULT_MODERATION: Span = Span::from_micros(100);
 const DEFAULT_DISK: Size = Size::from_bytes(1024 * MIB);
 const LEAST_DISK: Size = Size::from_bytes(16 * MIB);
 const MOST_DISK: Size = Size::from_bytes(1024 * 1024 * MIB);
@@ -127,7 +129,8 @@ impl Reader<'_> {
             spin_limit: fields.or("spin_limit", DEFAULT_SPIN_LIMIT, |limit| {
                 limit.positive_span("`spin_limit`")
             })?,
-            moderation: fields.or("moderation", DEFAULT_MODERATION, moderation)?,
+            moderation: fields.or("moderation", None, moderation)?,
+            kernel: fields.or("kernel", self.kernel, |it| self.kernel(it))?,
             env,
             sysctl: settings(fields, "sysctl")?
                 .map(sysctl)
@@ -211,11 +214,14 @@ fn cpu(fields: &Fields) -> Result<Cpu> {
     }
 }
 
-fn moderation(value: &Value) -> Result<Span> {
-    if value.as_bool() == Some(false) || value.as_integer() == Some(0) {
-        return Ok(Span::ZERO);
+fn moderation(value: &Value) -> Result<Option<Span>> {
+    if value.is_word("auto") {
+        return Ok(None);
     }
-    value.quantity_in(Span::ZERO..=Span::from_secs(1))
+    if value.as_bool() == Some(false) || value.as_integer() == Some(0) {
+        return Ok(Some(Span::ZERO));
+    }
+    value.quantity_in(Span::ZERO..=Span::from_secs(1)).map(Some)
 }
 
 /// The entries of the map under `key`, less those that `null` takes back.

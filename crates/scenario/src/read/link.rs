@@ -155,8 +155,8 @@ impl Reader<'_> {
             place: value.place,
             ends,
             directions: [
-                self.direction(&fields, "forward")?,
-                self.direction(&fields, "reverse")?,
+                self.direction(&fields, "forward", ends[0])?,
+                self.direction(&fields, "reverse", ends[1])?,
             ],
             addresses,
             private: fields.or("private", false, Value::bool)?,

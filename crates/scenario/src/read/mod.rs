@@ -3,11 +3,13 @@
 mod address;
 mod after;
 mod atm;
+mod classes;
 mod direction;
 pub mod events;
 mod gateway;
 mod host;
 mod image;
+mod kernel;
 mod link;
 mod measurements;
 mod mounts;
@@ -16,6 +18,7 @@ mod process;
 mod radio;
 mod sites;
 mod timeline;
+mod trace;
 mod traffic;
 
 use std::collections::{HashMap, HashSet};
@@ -25,7 +28,7 @@ use std::time::UNIX_EPOCH;
 use chrono::{DateTime, Utc};
 use netlapse_units::{Size, Span, Time};
 
-use self::{atm::ATM, events::EVENT, gateway::GATEWAY, host::HOST, link::LINK};
+use self::{atm::ATM, events::EVENT, gateway::GATEWAY, host::HOST, kernel::KERNEL, link::LINK};
 use self::{measurements::METRIC, node::ROUTER, node::SWITCH, radio::RADIO, traffic::TRAFFIC};
 use self::{mounts::VOLUME, sites::SITE};
 use crate::keys::{Fields, keys};
@@ -75,6 +78,8 @@ keys! {
         ip: "v4" | "v6" | "dual",
         /// `manual` leaves every host's routes to a routing daemon. Default: auto.
         routing: "auto" | "manual",
+        /// Options and patches for the kernel of every host that has no `kernel` of its own.
+        kernel: KERNEL,
         /// How much each host may print, and as much again under /out. Default: 4GiB.
         output_limit: size,
     }
@@ -111,6 +116,12 @@ struct Reader<'a> {
     patterns: HashSet<String>,
     /// Each trace's position in [`Scenario::traces`], by its path as written.
     traces: HashMap<String, usize>,
+    /// The same in [`Scenario::courses`], by key and path, with what was taken off its values.
+    courses: HashMap<(&'static str, String), (usize, u64)>,
+    /// The default for hosts.
+    kernel: Option<usize>,
+    /// Each `kernel` as written: whether `config` is a list, its items, and the patches.
+    kernels: HashMap<(bool, [Vec<String>; 2]), Option<usize>>,
     images: image::Opened,
     site_names: Names<usize>,
 }
@@ -143,11 +154,15 @@ pub fn scenario(root: Value, path: &Path, sets: &[Set]) -> Result<Scenario> {
         waits: Vec::new(),
         patterns: HashSet::new(),
         traces: HashMap::new(),
+        courses: HashMap::new(),
+        kernel: None,
+        kernels: HashMap::new(),
         images: image::Opened::new(),
         site_names: Names::default(),
     };
     fields.optional("sites", |section| reader.sites(section))?;
     reader.volumes(fields.items("volumes"))?;
+    reader.kernel = fields.or("kernel", None, |it| reader.kernel(it))?;
     reader.nodes(&fields)?;
     fields.optional("traffic", |section| reader.traffic(section))?;
     if reader.scenario.host_count() == 0 {
@@ -213,6 +228,8 @@ fn settings(fields: &Fields, path: &Path) -> Result<Scenario> {
         groups: Vec::new(),
         multipath: fields.or("multipath", false, Value::bool)?,
         traces: Vec::new(),
+        courses: Vec::new(),
+        kernels: Vec::new(),
         traffic: Vec::new(),
         events: Vec::new(),
         sample: fields.or(

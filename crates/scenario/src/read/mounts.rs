@@ -158,7 +158,7 @@ impl Reader<'_> {
         let mut settings = self.host(id, &member, &host::HOST.read(&Value::blank(place))?)?;
         let bytes: u64 = self.scenario.volumes.iter().map(|it| it.size.bytes()).sum();
         settings.memory = Size::from_bytes((bytes + SPARE_BYTES).next_multiple_of(1 << 20));
-        settings.moderation = Span::ZERO;
+        (settings.moderation, settings.kernel) = (Some(Span::ZERO), None);
         self.scenario.nodes.push(Node {
             name: VOLUME_HOST.to_owned(),
             place,
@@ -167,6 +167,7 @@ impl Reader<'_> {
             routing: Routing::Manual,
             routes: Vec::new(),
             shared: None,
+            buffer: None,
         });
         self.scenario.volume_host = Some(id);
         Ok(())

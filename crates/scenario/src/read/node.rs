@@ -1,13 +1,14 @@
 //! The `hosts`, `routers` and `switches` sections, and the groups in them.
 
-use netlapse_units::{Rate, Span};
+use netlapse_units::{Rate, Ratio, Size, Span};
 
 use super::address::ROUTE;
-use super::{Reader, Target, address, host};
+use super::{Reader, Target, address, classes, host};
 use crate::keys::{Fields, keys};
 use crate::member::{self, Member};
 use crate::value::{Entry, Kind, Value};
-use crate::{Group, Node, NodeKind, Place, Result, Routing, SharedMedium, limits, names, set};
+use crate::{Buffer, Group, Node, NodeKind, Place, Result, Routing, SharedMedium};
+use crate::{limits, names, set};
 
 keys! {
     pub(super) const ROUTER = "a router" {
@@ -26,6 +27,22 @@ keys! {
         count: integer,
         /// Makes it a hub, whose ports share this rate.
         shared: rate | SHARED,
+        /// Memory that its ports share, by dynamic thresholds.
+        buffer: size | BUFFER,
+        /// Pauses senders before `buffer` would drop: all frames, or those of some DSCPs.
+        pfc: bool | PFC,
+    }
+
+    const BUFFER = "a shared buffer" {
+        /// For all ports together.
+        size: size => required,
+        /// A queue may hold this many times what is free. Default: 1.
+        alpha: text,
+    }
+
+    const PFC = "`pfc`" {
+        /// The code points that are lossless, by number or name.
+        dscp: (text) => required,
     }
 
     const SHARED = "a shared medium" {
@@ -174,6 +191,7 @@ impl Reader<'_> {
             routing: Routing::Auto,
             routes: Vec::new(),
             shared: None,
+            buffer: None,
         };
         match section {
             Section::Hosts => {
@@ -186,7 +204,9 @@ impl Reader<'_> {
                 read_ip_keys(&mut node, &ROUTER.read(&value)?, Routing::Auto)?;
             }
             Section::Switches => {
-                node.shared = SWITCH.read(&value)?.optional("shared", shared_medium)?;
+                let fields = SWITCH.read(&value)?;
+                node.shared = fields.optional("shared", shared_medium)?;
+                node.buffer = buffer(&fields)?;
             }
         }
         self.scenario.nodes.push(node);
@@ -230,6 +250,31 @@ fn shared_medium(value: &Value) -> Result<SharedMedium> {
         propagation.quantity_in(Span::ZERO..=rate.time_for(32))
     })?;
     Ok(SharedMedium { rate, propagation })
+}
+
+fn buffer(switch: &Fields) -> Result<Option<Buffer>> {
+    let lossless = switch.or("pfc", 0, |pfc| match pfc.as_text() {
+        Some(_) => Ok(if pfc.bool()? { u64::MAX } else { 0 }),
+        None => classes::code_points(PFC.read(pfc)?.required("dscp")?),
+    })?;
+    let Some(value) = switch.get("buffer") else {
+        return match switch.get("pfc").filter(|_| lossless != 0) {
+            Some(pfc) => Err(pfc.error("`pfc` needs a `buffer` to protect, such as `4MB`")),
+            None => Ok(None),
+        };
+    };
+    if switch.get("shared").is_some() {
+        return Err(value.error("a hub has no `buffer`: its stations hold the frames"));
+    }
+    let map = value.or_map_of("size");
+    let fields = BUFFER.read(&map)?;
+    let sizes = Size::from_bytes(1)..=Size::from_bytes(Buffer::MOST_BYTES);
+    let alphas = Ratio::from_millionths(1_000)..=Ratio::from_millionths(1_000_000_000);
+    Ok(Some(Buffer {
+        size: fields.required("size")?.quantity_in(sizes)?,
+        alpha: fields.or("alpha", Ratio::ONE, |it| it.quantity_in(alphas))?,
+        lossless,
+    }))
 }
 
 pub(super) fn routing(value: &Value) -> Result<Routing> {

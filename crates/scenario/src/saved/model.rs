@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use netlapse_units::{Probability, Rate, Size, Span, Time};
+use netlapse_units::{Probability, Rate, Ratio, Size, Span, Time};
 use {netlapse_atm as atm, netlapse_image as image, netlapse_radio as radio};
 
 use super::persist::{Persist, Saved, saved};
@@ -30,6 +30,10 @@ saved! {
         groups: Vec<Group>,
         multipath: bool,
         traces: Vec<Trace>,
+        #[serde(default)]
+        courses: Vec<Course>,
+        #[serde(default)]
+        kernels: Vec<KernelChanges>,
         traffic: Vec<Traffic>,
         events: Vec<Event>,
         sample: Option<Span>,
@@ -56,7 +60,15 @@ saved! {
         routing: Routing,
         routes: Vec<Route>,
         shared: Option<SharedMedium>,
+        #[serde(default)]
+        buffer: Option<Buffer>,
     }
+
+    struct SavedBuffer for Buffer { size: Size, alpha: Ratio, lossless: u64 }
+
+    struct SavedKernelChanges for KernelChanges { config: NamedText, patches: Vec<NamedText> }
+
+    struct SavedNamedText for NamedText { name: String, text: String }
 
     enum SavedNodeKind for NodeKind { Host(it: Box<Host>), Router, Switch }
 
@@ -71,7 +83,9 @@ saved! {
         cores: u32,
         cpu: Cpu,
         spin_limit: Span,
-        moderation: Span,
+        moderation: Option<Span>,
+        #[serde(default)]
+        kernel: Option<usize>,
         env: BTreeMap<String, String>,
         sysctl: Vec<(String, String)>,
         files: Vec<File>,
@@ -193,7 +207,17 @@ saved! {
         aqm: Option<Aqm>,
         ecn: bool,
         trace: Option<usize>,
+        #[serde(default)]
+        added_delay: Option<usize>,
+        #[serde(default)]
+        added_loss: Option<usize>,
+        #[serde(default)]
+        classes: Vec<Class>,
     }
+
+    struct SavedClass for Class { code_points: u64, weight: Option<u16> }
+
+    struct SavedCourse for Course { steps: Vec<(Time, u64)> }
 
     enum SavedSetting for Setting {
         Delay(it: Span),
@@ -216,7 +240,17 @@ saved! {
         loss: Probability,
     }
 
-    enum SavedAqm for Aqm { Codel(it: Codel), FqCodel { codel: Codel, flows: u32 }, Red(it: Red) }
+    enum SavedAqm for Aqm {
+        Codel(it: Codel),
+        FqCodel { codel: Codel, flows: u32 },
+        Red(it: Red),
+        Step(it: Threshold),
+        DualPi2(it: DualPi2),
+    }
+
+    enum SavedThreshold for Threshold { Length(it: Queue), Wait(it: Span) }
+
+    struct SavedDualPi2 for DualPi2 { target: Span, threshold: Span, max_rtt: Span }
 
     struct SavedCodel for Codel { target: Span, interval: Span }
 

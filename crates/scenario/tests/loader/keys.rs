@@ -21,7 +21,7 @@ fn defaults() {
 
     let a = host(&scenario, "a");
     assert_eq!((a.memory, a.cores, a.cpu), (is("1GiB"), 1, Cpu::Ideal));
-    assert_eq!((a.spin_limit, a.moderation), (is("2s"), is("100us")));
+    assert_eq!((a.spin_limit, a.moderation), (is("2s"), None));
     assert!(a.env.is_empty());
     let date = &a.processes[0];
     assert_eq!(date.cmd.argv(), ["/bin/sh", "-c", "date"]);
@@ -102,7 +102,10 @@ fn host_keys() {
             }
         )
     );
-    assert_eq!((web.spin_limit, web.moderation), (is("5s"), Span::ZERO));
+    assert_eq!(
+        (web.spin_limit, web.moderation),
+        (is("5s"), Some(Span::ZERO))
+    );
     let env: Vec<_> = web
         .env
         .iter()
@@ -273,6 +276,6 @@ hosts: {h: {memory: 2GiB, <<: [*a, *b], moderation: null}}",
     let h = host(&scenario, "h");
     assert_eq!(
         (h.cores, h.memory, h.spin_limit, h.moderation),
-        (2, is("2GiB"), is("1s"), is("100us"))
+        (2, is("2GiB"), is("1s"), None)
     );
 }

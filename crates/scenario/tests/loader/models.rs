@@ -30,16 +30,55 @@ fn bad_link_models() {
         burst_loss: »1% => a map such as
         burst_loss: »{enter: 1%} => needs `leave`
         drop: [1, »0] => a whole number from 1
-        aqm: »pie => `fq_codel` or `red`
+        aqm: »pie => `step` or `dualpi2`
         aqm: {kind: codel, »flows: 3} => unknown key `flows` in CoDel
         aqm: »{kind: red, min: 9, max: 5} => `min` below `max`
         ecn: »true => no effect without `aqm`
         trace: »missing => cannot read missing
+        trace: {delay: »missing} => cannot read missing
+        aqm: {kind: step, threshold: »1000} => is full before
+        aqm: {kind: step, threshold: »soon} => a number of frames, a size or a time
+        aqm: dualpi2, ecn: »false => always marks
+        classes: [{dscp: »AF51}] => a DSCP from 0 to 63
+        classes: [{dscp: EF}, »{dscp: 46}] => DSCP 46 is in an earlier class
+        classes: [{dscp: 1, weight: 2}, »{dscp: 2}] => must come before
+        classes: [{weight: 1}, »{weight: 2}] => only one class
         ",
     );
     refused(
         "hosts: [a]\nswitches: {s: {shared: @}}",
         "{rate: 10Mbit, propagation: »1ms} => to 25.6us",
+    );
+}
+
+#[test]
+fn bad_buffers() {
+    refused(
+        "hosts: [a]\nswitches: {s: @}",
+        "
+        {pfc: »true} => needs a `buffer`
+        {buffer: »1MB, shared: 10Mbit} => a hub has no `buffer`
+        {buffer: {size: 1MB, alpha: »0}} => from 0.001
+        ",
+    );
+}
+
+#[test]
+fn a_kernel_is_the_scenarios_unless_a_host_has_its_own() {
+    let scenario = good(
+        "kernel: {config: [CONFIG_B=m, '# CONFIG_A is not set']}
+hosts: {a: {count: 2}, b: {kernel: {}}, c: {kernel: {config: CONFIG_C=y}}}",
+    );
+    let chosen = scenario.hosts().map(|(_, _, host)| host.kernel);
+    assert_eq!(Vec::from_iter(chosen), [Some(0), Some(0), None, Some(1)]);
+    assert_eq!(scenario.kernels[0].config.text, "CONFIG_A=n\nCONFIG_B=y\n");
+    refused(
+        "hosts: {a: {kernel: @}}",
+        "
+        {config: [»TIPC=y]} => expected `CONFIG_NAME=value`
+        {config: »missing} => cannot read missing
+        {patches: [»full.yaml]} => it is no patch
+        ",
     );
 }
 

@@ -17,6 +17,11 @@ fn every() -> Scenario {
     scenario.folder = "/stored".into();
     scenario.sources[0].name = "every.yaml".into();
     scenario.sources[0].text = "# Left out.".into();
+    for node in &mut scenario.nodes {
+        if let NodeKind::Host(host) = &mut node.kind {
+            host.moderation.get_or_insert("100us".parse().unwrap());
+        }
+    }
     let NodeKind::Host(web) = &mut scenario.nodes[0].kind else {
         panic!("it is a host");
     };

@@ -109,7 +109,13 @@ fn join(
     lacking: &[String],
 ) -> Result<(), Ending> {
     let scenario = origin.scenario();
-    check_likeness(team, scenario, options, &options.kernel_identity, lacking)?;
+    check_likeness(
+        team,
+        scenario,
+        options,
+        &options.kernel_identities(),
+        lacking,
+    )?;
     options.join(team, owners, scenario, origin.checkpoint())
 }
 

@@ -82,6 +82,10 @@ pub fn sweep(
         netlapse_engine::check_pace(&scenario, None)?;
         origin.add_fingerprints(&scenario, &mut prints);
         origin.add_inputs(&scenario, &mut inputs);
+        if let Origin::File { .. } = origin {
+            // Now, so that no run waits for a build, and a bad patch stops the sweep at once.
+            context.own_kernels(&scenario)?;
+        }
         metrics.extend(scenario.metrics.into_iter().map(|metric| metric.name));
         last = Some((scenario.name, scenario.seed));
     }

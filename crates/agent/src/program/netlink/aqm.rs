@@ -1,6 +1,6 @@
 //! The options of the qdiscs that manage their queue, as `linux/pkt_sched.h` has them.
 
-use netlapse_agent::{Aqm, Codel, Red};
+use netlapse_agent::{Aqm, Codel, DualPi2, Red};
 
 use super::message::Body;
 
@@ -15,6 +15,16 @@ const QUANTUM: u16 = 6;
 const RED_PARAMETERS: u16 = 1;
 const RED_IDLE_TABLE: u16 = 2;
 const RED_PROBABILITY: u16 = 3;
+const RED_FLAGS: u16 = 4;
+/// TC_RED_ECN and TC_RED_NODROP.
+const ONLY_MARK: u32 = 1 | 8;
+
+const DUAL_LIMIT: u16 = 1;
+const DUAL_TARGET: u16 = 3;
+const DUAL_UPDATE: u16 = 4;
+const DUAL_ALPHA: u16 = 5;
+const DUAL_BETA: u16 = 6;
+const DUAL_THRESHOLD: u16 = 8;
 
 /// The most halvings that the idle table can ask for.
 const MOST_HALVINGS: u64 = 31;
@@ -42,6 +52,14 @@ pub fn encode(aqm: Aqm) -> (&'static [u8], Vec<u8>) {
         Aqm::Red(settings) => {
             red(&mut options, settings);
             b"red\0"
+        }
+        Aqm::Step { limit, threshold } => {
+            step(&mut options, limit, threshold);
+            b"red\0"
+        }
+        Aqm::DualPi2(settings) => {
+            dual_pi2(&mut options, settings);
+            b"dualpi2\0"
         }
     };
     (kind, options.0)
@@ -75,4 +93,26 @@ fn red(options: &mut Body, red: Red) {
     options.attribute(RED_IDLE_TABLE, &(0..256).map(halvings).collect::<Vec<_>>());
     // Zero would stand for a default.
     options.attribute(RED_PROBABILITY, &red.probability.max(1).to_ne_bytes());
+}
+
+/// RED whose average is the queue itself, and whose two thresholds are one.
+fn step(options: &mut Body, limit: u32, threshold: u32) {
+    let above = threshold.saturating_add(1).min(i32::MAX.cast_unsigned());
+    let parameters = [limit, above, above, 0].map(u32::to_ne_bytes).concat();
+    options.attribute(RED_PARAMETERS, &parameters);
+    options.attribute(RED_IDLE_TABLE, &[0; 256]);
+    options.attribute(RED_FLAGS, &[ONLY_MARK.to_ne_bytes(); 2].concat());
+}
+
+fn dual_pi2(options: &mut Body, settings: DualPi2) {
+    for (kind, value) in [
+        (DUAL_LIMIT, settings.packets),
+        (DUAL_TARGET, settings.target_micros),
+        (DUAL_UPDATE, settings.update_micros),
+        (DUAL_ALPHA, settings.gains[0]),
+        (DUAL_BETA, settings.gains[1]),
+        (DUAL_THRESHOLD, settings.threshold_micros),
+    ] {
+        options.attribute(kind, &value.to_ne_bytes());
+    }
 }

@@ -7,10 +7,12 @@ use std::{fmt, io};
 use libc::{
     IFA_ADDRESS, IFA_BROADCAST, IFA_LOCAL, IFLA_NET_NS_FD, IFLA_TXQLEN, RT_SCOPE_LINK,
     RT_SCOPE_UNIVERSE, RT_TABLE_MAIN, RTA_DST, RTA_GATEWAY, RTA_OIF, RTM_DELROUTE, RTM_NEWADDR,
-    RTM_NEWQDISC, RTM_NEWROUTE, RTM_SETLINK, RTN_UNICAST, RTPROT_BOOT, TCA_KIND, TCA_OPTIONS,
+    RTM_NEWQDISC, RTM_NEWROUTE, RTM_NEWTFILTER, RTM_SETLINK, RTN_UNICAST, RTPROT_BOOT, TCA_KIND,
+    TCA_OPTIONS,
 };
-use netlapse_agent::{Address, Queue};
+use netlapse_agent::{Address, Classes, Queue};
 
+use super::classes;
 use crate::failure::explain;
 
 // libc lacks these, or gives them wider types than their fields have.
@@ -24,6 +26,8 @@ const NLM_F_CREATE: u16 = 0x400;
 const NLMSG_ERROR: u16 = 2;
 const NLMSGERR_ATTR_MSG: u16 = 1;
 const TC_H_ROOT: u32 = u32::MAX;
+const ETH_P_ALL: u16 = 3;
+pub(super) const NESTED: u16 = 0x8000;
 
 const HEADER: usize = 16;
 
@@ -40,7 +44,9 @@ pub enum Request<'a> {
     Move(Link<'a>, RawFd),
     /// Sets `txqueuelen`.
     QueueLength(Link<'a>, u32),
-    Qdisc(Link<'a>, Queue),
+    /// With the handle of its parent.
+    Qdisc(Link<'a>, u32, Queue),
+    Filter(Link<'a>, Classes),
     Address(Link<'a>, Address),
     /// The destination and the gateway, which is the unspecified address if there is none.
     Route(Address, IpAddr, Option<Link<'a>>),
@@ -48,7 +54,17 @@ pub enum Request<'a> {
     NoRoute(Address, IpAddr, Option<Link<'a>>),
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// Those that give an interface its queue.
+    pub fn queue(link: Link<'a>, queue: Queue) -> Vec<Self> {
+        let mut requests = vec![Self::Qdisc(link, TC_H_ROOT, queue)];
+        if let Queue::Classes(it) = queue {
+            let leaves = classes::each(&it).map(|(id, _)| Self::Qdisc(link, id, it.each.into()));
+            requests.extend(leaves.chain([Self::Filter(link, it)]));
+        }
+        requests
+    }
+
     pub fn encode(&self, sequence: u32, out: &mut Vec<u8>) {
         let mut body = Body::default();
         let kind = match *self {
@@ -59,7 +75,8 @@ impl Request<'_> {
                 kind
             }
             Self::QueueLength(link, length) => body.queue_length(link, length),
-            Self::Qdisc(link, queue) => body.qdisc(link, queue),
+            Self::Qdisc(link, parent, queue) => body.qdisc(link, parent, queue),
+            Self::Filter(link, classes) => body.filter(link, &classes),
             Self::Address(link, address) => body.address(link, address),
             Self::Route(to, via, link) => body.route(to, via, link),
             Self::NoRoute(to, via, link) => {
@@ -83,7 +100,7 @@ impl fmt::Display for Request<'_> {
         match self {
             Self::Up(link) => write!(f, "bring {} up", link.name),
             Self::Move(link, _) => write!(f, "hide {}", link.name),
-            Self::QueueLength(link, _) | Self::Qdisc(link, _) => {
+            Self::QueueLength(link, _) | Self::Qdisc(link, ..) | Self::Filter(link, _) => {
                 write!(f, "set the queue of {}", link.name)
             }
             Self::Address(link, Address { ip, prefix_len }) => {
@@ -116,18 +133,38 @@ impl Body {
         kind
     }
 
-    fn qdisc(&mut self, link: Link, queue: Queue) -> u16 {
+    fn qdisc(&mut self, link: Link, parent: u32, queue: Queue) -> u16 {
+        let mut handle = 0;
         let fifo = |kind: &'static [u8], limit: u32| (kind, limit.to_ne_bytes().to_vec());
         let (kind, options) = match queue {
             Queue::Packets(packets) => fifo(b"pfifo\0", packets),
             Queue::Bytes(bytes) => fifo(b"bfifo\0", bytes.try_into().unwrap_or(u32::MAX)),
             Queue::Managed(aqm) => super::aqm::encode(aqm),
+            Queue::Classes(it) => {
+                handle = classes::HANDLE;
+                (&b"ets\0"[..], classes::qdisc(&it))
+            }
         };
         // struct tcmsg: family, index, handle, parent, info.
-        self.words(&[0, link.index, 0, TC_H_ROOT, 0]);
+        self.words(&[0, link.index, handle, parent, 0]);
         self.attribute(TCA_KIND, kind);
-        self.attribute(TCA_OPTIONS, &options);
+        // The newer qdiscs insist on the flag.
+        let flag = if matches!(kind, b"ets\0" | b"dualpi2\0") {
+            NESTED
+        } else {
+            0
+        };
+        self.attribute(TCA_OPTIONS | flag, &options);
         RTM_NEWQDISC
+    }
+
+    fn filter(&mut self, link: Link, classes: &Classes) -> u16 {
+        // The last word has the priority and the protocol.
+        let info = 1 << 16 | u32::from(ETH_P_ALL.to_be());
+        self.words(&[0, link.index, 1, classes::HANDLE, info]);
+        self.attribute(TCA_KIND, b"bpf\0");
+        self.attribute(TCA_OPTIONS, &classes::filter(classes));
+        RTM_NEWTFILTER
     }
 
     fn address(&mut self, link: Link, Address { ip, prefix_len }: Address) -> u16 {
@@ -270,7 +307,7 @@ mod tests {
     fn a_queue_in_bytes_is_a_bfifo_as_large_as_can_be() {
         let body = "00000000 02000000 00000000 ffffffff 00000000 \
                     0a000100 62666966 6f000000 08000200 ffffffff";
-        let request = Request::Qdisc(ETH0, Queue::Bytes(1 << 40));
+        let request = Request::Qdisc(ETH0, TC_H_ROOT, Queue::Bytes(1 << 40));
         assert_eq!(summary(request), (36, body.into()));
     }
 

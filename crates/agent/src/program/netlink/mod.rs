@@ -4,6 +4,7 @@
 //! 1,390 KiB, which every guest holds. It also lacks the options of all our qdiscs but FQ-CoDel.
 
 mod aqm;
+mod classes;
 mod message;
 
 use std::os::fd::{AsRawFd, OwnedFd};

@@ -58,7 +58,7 @@ impl Options {
         let Some(folder) = &self.replay else {
             return Ok(cargo);
         };
-        bursts::check_recording(folder, scenario, &self.kernel_identity)?;
+        bursts::check_recording(folder, scenario, &self.kernel_identities())?;
         let inputs = folder.join(netlapse_inputs::FILE);
         for parcels in cargo.iter_mut().skip(1).filter(|_| inputs.exists()) {
             parcels.push(Parcel::file(
