@@ -44,6 +44,12 @@ def test_tcp_is_limited_by_rate_buffers_or_loss(runner):
     assert 4.7 / 2 < by_loss < 4.7
 
 
+def test_the_old_settings_lock_the_window(runner):
+    require("iperf3")
+    (mbits,) = iperf.measure_tcp(runner, [Condition(0, 100, 10, old_tcp=True)])
+    assert mbits == approx(34 * 1448 * 8 / 0.2 / 1e6, rel=0.05)
+
+
 def test_ftp_takes_ten_round_trips_and_then_the_files_time(runner):
     require("vsftpd", "curl")
     near, far = ftp.measure(runner, [(Condition(0, 1, 10), 10), (Condition(0, 100, 10), 1)])

@@ -7,7 +7,22 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from validate import atm, cpu, epidemic, ftp, iperf, manet, models, mpi, page, ping, puzzle, web
+from validate import (
+    atm,
+    cpu,
+    datacentre,
+    epidemic,
+    ftp,
+    iperf,
+    manet,
+    models,
+    mpi,
+    page,
+    ping,
+    puzzle,
+    selftests,
+    web,
+)
 from validate.runner import Failure, Runner
 from validate.table import Table
 
@@ -25,6 +40,9 @@ SECTIONS: dict[str, Callable[[Runner], Table]] = {
     "epidemic": epidemic.table,
     "queue": models.queue_table,
     "bufferbloat": models.bufferbloat_table,
+    "rate": datacentre.rate_table,
+    "dctcp": datacentre.dctcp_table,
+    "incast": datacentre.incast_table,
     "saturation": models.saturation_table,
     "transit": manet.transit_table,
     "calls": manet.calls_table,
@@ -32,6 +50,7 @@ SECTIONS: dict[str, Callable[[Runner], Table]] = {
     "bursts": atm.bursts_table,
     "erica": atm.erica_table,
     "aal5": atm.goodput_table,
+    "selftests": selftests.table,
 }
 
 

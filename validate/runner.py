@@ -72,14 +72,16 @@ class Runner:
     """Works in a scratch folder, which guests see and start in."""
 
     folder: Path
+    name: str = "scenario"
+    seconds: float = HANG_SECONDS
 
     def run(self, scenario: Json | Path, *flags: str) -> Run:
         """Runs a scenario to its successful end. The next run replaces its output."""
         if not isinstance(scenario, Path):
-            text, scenario = json.dumps(scenario, indent=1), self.folder / "scenario.yaml"
+            text, scenario = json.dumps(scenario, indent=1), self.folder / f"{self.name}.yaml"
             scenario.write_text(text)
-        out = self.folder / "scenario.out"
-        execute(NETLAPSE, "run", scenario, "--quiet", "--out", out, *flags)
+        out = self.folder / f"{self.name}.out"
+        execute(NETLAPSE, "run", scenario, "--quiet", "--out", out, *flags, seconds=self.seconds)
         return Run(out)
 
     def build(self, source: Path, compiler: str = "gcc") -> Path:

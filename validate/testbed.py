@@ -35,8 +35,11 @@ RESOLVE = "until ping -c 1 -W 3 {peer}; do :; done"
 OLD_SYSCTL = {
     "net.ipv4.tcp_congestion_control": "reno",
     "net.ipv4.tcp_early_retrans": 0,
+    "net.ipv4.tcp_no_metrics_save": 0,
 }
 OLD_WINDOWS = "ip route change $(ip route | grep via) initcwnd 3 cwnd lock 34"
+# The lock reaches a connection only through the metrics that an earlier one has saved.
+SAVE_METRICS = "until netlapse-rsh -n {peer} true; do :; done"
 
 
 @dataclass(frozen=True)
@@ -98,10 +101,12 @@ def with_old_tcp(conditions: Sequence[Condition]) -> list[Condition]:
 
 def _host(condition: Condition, keys: Json, peer: str, process: Json) -> Json:
     setup = [*keys.get("setup", []), RESOLVE.format(peer=peer)]
+    if condition.old_tcp:
+        setup = [OLD_WINDOWS, *setup, SAVE_METRICS.format(peer=peer)]
     return {
         **keys,
         "sysctl": SYSCTL | OLD_SYSCTL if condition.old_tcp else SYSCTL,
-        "setup": [*setup, OLD_WINDOWS] if condition.old_tcp else setup,
+        "setup": setup,
         "run": [process],
     }
 

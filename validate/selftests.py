@@ -1,0 +1,129 @@
+"""Linux's own network selftests, each in a guest, from the source that the build uses."""
+
+import os
+import re
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from validate.runner import ROOT, Failure, Runner, TimedOut, execute
+from validate.table import Checked, Table
+
+SELFTESTS = "tools/testing/selftests"
+PARTS = [f"{SELFTESTS}/{it}" for it in ("net", "kselftest", "kselftest.h", "kselftest_harness.h")]
+SKIPPED = 4
+REAL_SECONDS = 120
+SETUP = "mount -t debugfs none /sys/kernel/debug"
+# What the agent sets for a simulated network, back as the tests expect it.
+SYSCTL = {
+    "net.core.default_qdisc": "pfifo_fast",
+    "net.ipv4.conf.all.send_redirects": 1,
+    "net.ipv4.conf.default.send_redirects": 1,
+    "net.ipv6.conf.default.accept_dad": 1,
+    "net.ipv6.conf.default.mldv1_unsolicited_report_interval": 10_000,
+    "net.ipv6.conf.default.mldv2_unsolicited_report_interval": 1000,
+}
+
+
+def _reasons(name: str) -> dict[str, str]:
+    """In the file, each reason is followed by the tests that it is for, indented."""
+    reasons: dict[str, str] = {}
+    text = (ROOT / "validate/selftests" / name).read_text()
+    for reason, tests in re.findall(r"^([^#\s].*)\n((?: .*\n)+)", text, re.M):
+        reasons |= dict.fromkeys(tests.split(), reason)
+    return reasons
+
+
+def _unpack(folder: Path) -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = Path(os.environ.get("NETLAPSE_CACHE") or home / "netlapse")
+    source = Path(os.environ.get("NETLAPSE_KERNEL_SOURCE") or cache / "linux-7.3.tar.xz")
+    if source.is_dir():
+        execute("sh", "-c", 'cd "$0" && cp -r --parents "$@"', source, *PARTS, folder)
+    else:
+        parts = [f"*/{it}" for it in PARTS]
+        execute("tar", "-xf", source, "-C", folder, "--strip-components=1", "--wildcards", *parts)
+    return folder / SELFTESTS / "net"
+
+
+def _newer_iproute2(folder: Path) -> str:
+    """Unpacks that of Debian's backports, if there is one, and gives what to put before PATH."""
+    with suppress(Failure, StopIteration):
+        form = "$(REPO_URI) $(RELEASE) $(COMPONENT)"
+        targets = execute("apt-get", "indextargets", "--no-release-info", "--format", form)
+        mirror, suite = next(re.finditer(r"(\S+/debian/) (\w+) main", targets)).groups()
+        (folder / "apt/lists/partial").mkdir(parents=True)
+        (folder / "apt/sources.list").write_text(f"deb {mirror} {suite}-backports main\n")
+        places = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "Cache": ""}
+        places["State::Lists"] = "lists"
+        options = [f"-oDir::{key}={folder}/apt/{name}" for key, name in places.items()]
+        steps = 'cd "$0"; apt-get "$@" update; apt-get "$@" download iproute2/$SUITE-backports'
+        script = f"SUITE={suite}; {steps}; dpkg-deb -x iproute2*.deb iproute2"
+        execute("sh", "-ec", script, folder, *options)
+        return "".join(f"{folder}/iproute2/{it}:" for it in ("bin", "sbin", "usr/bin", "usr/sbin"))
+    return ""
+
+
+def _listed(makefile: Path, variable: str) -> list[str]:
+    found = re.search(rf"^{variable} :?= *\\\n((?:\t.*\\\n)+)", makefile.read_text(), re.M)
+    return found[1].replace("\\", " ").split() if found else []
+
+
+def _build_helpers(net: Path, tests: list[str]) -> None:
+    """A test fails by itself for want of one that does not compile."""
+    words = {word for it in tests for word in re.findall(r"\w+", (net / it).read_text())}
+    for name in words & set(_listed(net / "Makefile", "TEST_GEN_FILES")):
+        with suppress(Failure):
+            flags = ["-D_GNU_SOURCE", "-pthread", f"-I{net.parent}", f"-I{net}"]
+            execute("gcc", *flags, "-o", net / name, net / f"{name}.c")
+
+
+def _run(net: Path, path: str, folder: Path, test: str) -> tuple[str, str]:
+    """How it ended, and the first line that says why, if it did not pass."""
+    process = {"cmd": f"./{Path(test).name} 2>&1", "cwd": str((net / test).parent), "expect": "any"}
+    host = {"setup": [SETUP], "sysctl": SYSCTL, "env": {"PATH": path}, "run": [process]}
+    runner = Runner(folder, test.replace("/", "-"), REAL_SECONDS)
+    try:
+        run = runner.run({"until": "2h", "hosts": {"a": host}}, "--workers=1")
+    except TimedOut:
+        return "failed", f"it took over {REAL_SECONDS} s"
+    except Failure as failure:
+        return "failed", str(failure).splitlines()[-1]
+    status = run.summary()["processes"][0]["exit"]
+    lines = run.output("a").splitlines()
+    why = next((it for it in lines if re.search(r"FAIL|SKIP", it)), "".join(lines[-1:]))
+    ending = {0: "passed", SKIPPED: "skipped"}.get(status, "failed")
+    shutil.rmtree(run.out)
+    why = "" if ending == "passed" else " ".join(why.split())[:100].replace("|", "/")
+    print(f"{test}: {ending} {why}", file=sys.stderr, flush=True)
+    return ending, why
+
+
+def table(runner: Runner) -> Table:
+    net = _unpack(runner.folder)
+    path = _newer_iproute2(runner.folder) + "/usr/sbin:/usr/bin:/sbin:/bin"
+    left_out, explained = _reasons("left-out.txt"), _reasons("explained.txt")
+    tests = _listed(net / "Makefile", "TEST_PROGS")
+    tests += [f"forwarding/{it}" for it in _listed(net / "forwarding/Makefile", "TEST_PROGS")]
+    wanted = re.compile(os.environ.get("SELFTESTS", ""))
+    tests = [it for it in tests if it not in left_out and wanted.search(it)]
+    _build_helpers(net, tests)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        endings = dict(
+            zip(tests, pool.map(partial(_run, net, path, runner.folder), tests), strict=True)
+        )
+
+    result = Table(["tests", "result", "why"])
+    passed, skipped = ([it[0] for it in endings.values()].count(it) for it in ("passed", "skipped"))
+    ran = len(tests) - skipped
+    result.add("run to their end or failed", Checked(str(ran), ran >= 150), "")
+    result.add("passed", Checked(f"{passed}, {passed / max(ran, 1):.1%}", passed >= 0.95 * ran), "")
+    for test, (ending, why) in endings.items():
+        if ending != "passed":
+            result.add(f"`{test}`", ending, explained.get(test) or Checked(f"`{why}`", False))
+    version = execute("env", f"PATH={path}", "ip", "-V").split(", ")[1].strip()
+    result.note = f"With {version}. {len(left_out)} others are left out."
+    return result
