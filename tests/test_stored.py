@@ -59,8 +59,11 @@ def test_a_store_gives_its_pages_and_groups(lab):
 
 def test_a_checkpoint_goes_on_to_the_same_end(lab):
     replies = converse(lab, STORED / "world", LAB / "ending.jsonl")
-    assert_holds(replies, json_lines((STORED / "world/replies.jsonl").read_text()))
-    assert replies[-1]["summary"]["digest"].startswith("244fa539eefbb703")
+    assert_holds(
+        replies, json_lines((STORED / "world/replies.jsonl").read_text()), REAL | {"digest"}
+    )
+    # A radio still has frames to send, and the release timed those wrongly. All else is the same.
+    assert replies[-1]["summary"]["digest"].startswith("4153d7cc3373d5ee")
     out = lab.folder / "control.out"
     for line in (STORED / "world/output.sha256").read_text().splitlines():
         digest, name = line.split()

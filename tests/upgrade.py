@@ -7,6 +7,7 @@ Each must resume to DIGEST, or without that to the digest in its own summary.
 import itertools
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -60,6 +61,9 @@ def old(shared_lab, kernel):
     """A lab with the scenarios of tests/stored, and the release's run of world.yaml."""
     require("iperf3", "ping", "stty", "mke2fs")
     shutil.copytree(LAB, shared_lab.folder, dirs_exist_ok=True)
+    # At any other rate the release's 802.11 timing is wrong, so its runs go on differently.
+    world = (LAB / "world.yaml").read_text().replace("[buoy],", "[buoy], rate: 1Mbit,")
+    shared_lab.write(re.sub(r"rate: \{-94dBm.*", "rate: 1Mbit", world), "world.yaml")
     program = ["env", "NETLAPSE_KERNEL=", RELEASED]
     replies = converse(shared_lab, "world.yaml", LAB / "world.jsonl", program)
     assert len(replies[-1]["summary"]["checkpoints"]) == 2
@@ -90,6 +94,17 @@ def test_a_branch_is_the_releases(old, end, flags):
     ours = resume(old, NETLAPSE, *flags)
     assert ours.digest != end.digest
     assert_ends_alike(ours, resume(old, RELEASED, *flags))
+
+
+def test_a_radio_goes_on_with_the_standards_timing(old):
+    old.write((LAB / "world.yaml").read_text(), "rates.yaml")
+    saved = call(old, RELEASED, "run", "rates.yaml", "--checkpoint-at", BUSY, status=None)
+    ours = call(old, NETLAPSE, "resume", saved.out, status=saved.status)
+    packets = [
+        sum(it["packets"] for it in run.summary["links"] if it["to"] == "park")
+        for run in (ours, saved)
+    ]
+    assert packets[0] == pytest.approx(packets[1], rel=0.1) and packets[0] > 0
 
 
 def test_its_guests_go_on_from_a_checkpoint_of_today(old, end):

@@ -23,10 +23,17 @@ pub(crate) struct Timing {
     slot: Span,
     sifs: Span,
     preamble: Span,
+    /// A frame lasts a whole number of these.
+    symbol: Span,
+    /// The bits that go with a frame at its own rate.
+    extra_bits: u64,
     /// How long it takes to notice a transmission. Less than a slot.
     sensing: Span,
     first_window: u64,
-    ack_rate: Rate,
+    /// In Mbit/s, rising: those that every station can receive.
+    basic_rates: &'static [u64],
+    /// The longest that an acknowledgement takes.
+    slowest_ack: Span,
 }
 
 impl Timing {
@@ -35,9 +42,12 @@ impl Timing {
         slot: Span::from_micros(20),
         sifs: Span::from_micros(10),
         preamble: Span::from_micros(192),
+        symbol: Span::from_micros(1),
+        extra_bits: 0,
         sensing: Span::from_micros(15),
         first_window: 32,
-        ack_rate: Rate::from_bits_per_second(2_000_000),
+        basic_rates: &[1, 2],
+        slowest_ack: Span::from_micros(304),
     };
 
     /// 802.11a.
@@ -45,9 +55,13 @@ impl Timing {
         slot: Span::from_micros(9),
         sifs: Span::from_micros(16),
         preamble: Span::from_micros(20),
+        symbol: Span::from_micros(4),
+        // The service field and the tail.
+        extra_bits: 16 + 6,
         sensing: Span::from_micros(4),
         first_window: 16,
-        ack_rate: Rate::from_bits_per_second(24_000_000),
+        basic_rates: &[6, 12, 24],
+        slowest_ack: Span::from_micros(44),
     };
 
     fn of(settings: &Settings) -> Self {
@@ -55,7 +69,7 @@ impl Timing {
             ..=11_000_000 => Self::DSSS,
             _ => Self::OFDM,
         };
-        timing.ack_rate = timing.ack_rate.min(settings.lowest_rate());
+        timing.slowest_ack = (timing.slowest_ack).max(timing.ack(settings.lowest_rate()));
         timing
     }
 
@@ -63,18 +77,36 @@ impl Timing {
         self.sifs + self.slot * 2
     }
 
-    /// The time on the air of an Ethernet frame.
-    pub fn data(&self, size: usize, rate: Rate) -> Span {
-        self.preamble + rate.time_for((size - ETHERNET_HEADER + DATA_OVERHEAD) as u64)
+    /// The extended interframe space, which follows a frame that could not be read.
+    fn eifs(&self) -> Span {
+        self.sifs + self.slowest_ack + self.difs()
     }
 
-    fn ack(&self) -> Span {
-        self.preamble + self.ack_rate.time_for(ACK_BYTES)
+    fn on_air(&self, bytes: u64, rate: Rate) -> Span {
+        let bits = u128::from(8 * bytes + self.extra_bits);
+        let nanobits_a_symbol =
+            u128::from(rate.bits_per_second()) * u128::from(self.symbol.as_nanos());
+        let symbols = (bits * 1_000_000_000).div_ceil(nanobits_a_symbol);
+        self.preamble + self.symbol * symbols.try_into().expect("a frame is short")
+    }
+
+    /// The time on the air of an Ethernet frame.
+    pub fn data(&self, size: usize, rate: Rate) -> Span {
+        self.on_air((size - ETHERNET_HEADER + DATA_OVERHEAD) as u64, rate)
+    }
+
+    /// It goes at the highest basic rate within that of its frame, or else at the frame's own.
+    fn ack(&self, frame: Rate) -> Span {
+        let basic = (self.basic_rates.iter()).map(|it| Rate::from_bits_per_second(it * 1_000_000));
+        self.on_air(
+            ACK_BYTES,
+            basic.rev().find(|&it| it <= frame).unwrap_or(frame),
+        )
     }
 
     /// From the end of a frame to the end of its acknowledgement.
-    fn reply(&self) -> Span {
-        self.sifs + self.ack()
+    fn reply(&self, frame: Rate) -> Span {
+        self.sifs + self.ack(frame)
     }
 }
 
@@ -94,6 +126,8 @@ struct Progress {
     /// Stands in for the sequence number by which a receiver knows a duplicate.
     delivered: bool,
     acknowledged: bool,
+    /// That of the last attempt which has ended.
+    rate: Option<Rate>,
 }
 
 #[derive(Debug, Clone)]
@@ -162,7 +196,9 @@ impl Dcf {
                     is_ack: true,
                     hearers: air.hearers(id),
                 };
-                self.start(air, id, ack, air.now + self.timing.ack());
+                let rate = self.contenders[to].progress.rate;
+                let lasts = self.timing.ack(rate.unwrap_or(air.settings.lowest_rate()));
+                self.start(air, id, ack, air.now + lasts);
             }
             Event::End => self.end(air, id, barrier),
             Event::Verdict => self.conclude(air, id),
@@ -249,6 +285,10 @@ impl Dcf {
         let sent = sent.expect("an end has its transmission");
         self.ends.remove(&(air.now, sender));
         let awaits_ack = !sent.is_ack && sent.to != Addressee::Everyone;
+        let rate = awaits_ack.then(|| air.rate(sent.to, &sent.hearers));
+        // The frame's duration field keeps the air free for its acknowledgement.
+        let reply = rate.map_or(Span::ZERO, |rate| self.timing.reply(rate));
+        let (space, extended) = (reply + self.timing.difs(), self.timing.eifs());
         for &hearer in &sent.hearers {
             let id = hearer.station;
             let mut intact = self.contenders[id].receiving == Some(sender);
@@ -259,13 +299,12 @@ impl Dcf {
                     self.receive(air, sender, id, &sent);
                 }
             }
-            // The frame's duration field keeps the air free for its acknowledgement. After a frame
-            // that could not be read, the extended interframe space does the same.
-            self.release(air, id, awaits_ack || !intact);
+            self.release(air, id, if intact { space } else { extended });
         }
-        self.release(air, sender, awaits_ack);
+        self.release(air, sender, space);
         if awaits_ack {
-            air.schedule(air.now + self.timing.reply(), Event::Verdict, sender);
+            self.contenders[sender].progress.rate = rate;
+            air.schedule(air.now + reply, Event::Verdict, sender);
         } else if !sent.is_ack {
             air.count(sender, true);
             self.next_frame(air, sender);
@@ -286,13 +325,12 @@ impl Dcf {
         }
     }
 
-    /// A transmission ends within a station's hearing.
-    fn release(&mut self, air: &mut Air, id: StationId, leave_room_for_ack: bool) {
-        let room = self.timing.reply() * u64::from(leave_room_for_ack);
+    /// A transmission ends within a station's hearing. Its slots count again after `space`.
+    fn release(&mut self, air: &mut Air, id: StationId, space: Span) {
         let contender = &mut self.contenders[id];
         contender.sensed -= 1;
         contender.receiving = None;
-        contender.clear_at = (contender.clear_at).max(air.now + room + self.timing.difs());
+        contender.clear_at = (contender.clear_at).max(air.now + space);
         self.contend(air, id);
     }
 
@@ -348,6 +386,8 @@ saved! {
         under_way: bool,
         delivered: bool,
         acknowledged: bool,
+        #[serde(default)]
+        rate: Option<Rate>,
     }
     then |progress| ensure(progress.attempts <= MOST_ATTEMPTS, "it has too many attempts")
 }

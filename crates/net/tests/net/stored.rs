@@ -67,19 +67,16 @@ fn finish(scenario: &Scenario, mut network: Network) -> u64 {
 }
 
 #[test]
-fn format_1_goes_on_as_it_did_in_the_first_release() {
-    /// What commit b619510 gives for the same steps.
-    const RELEASED: u64 = 0x7dff_fde0_a69c_a9ec;
+fn format_1_goes_on_to_a_known_end() {
+    /// Commit b619510 gives 0x7dff_fde0_a69c_a9ec, as it times 802.11 frames wrongly.
+    const END: u64 = 0x1dbc_b607_4fe5_686b;
     let (scenario, plan, saved) = stored();
     let network = Network::restore(&scenario, &plan, &saved).unwrap();
     assert_eq!(network.now(), Time::from_nanos(1_317_200_000));
     let again: Saved = ciborium::from_reader(&encode(&network.save())[..]).unwrap();
     let copy = Network::restore(&scenario, &plan, &again).unwrap();
     assert!(copy.save() == again, "saving is not canonical");
-    assert_eq!(
-        [network, copy].map(|it| finish(&scenario, it)),
-        [RELEASED; 2]
-    );
+    assert_eq!([network, copy].map(|it| finish(&scenario, it)), [END; 2]);
 }
 
 /// Turns each medium's bytes into the value that they encode, or back.

@@ -119,6 +119,74 @@ fn a_lone_frame_takes_the_time_that_the_standard_gives() {
     }
 }
 
+/// The microseconds at which each of two frames of 100 bytes has arrived, less those of `delay`.
+fn back_to_back(rate: &str) -> [u64; 2] {
+    let mut settings = line(Access::Dcf, &[0.0, 50.0]);
+    settings.rates[0].1 = is(rate);
+    let mut medium = medium(settings);
+    (0..2).for_each(|_| medium.send(0, Time::from_micros(1_000), &frame(0, 1, 100)));
+    run_before(&mut medium, Time::MAX);
+    let times = arrivals(&mut medium, 1);
+    assert!(times.iter().all(|it| it.as_nanos() % 1_000 == 0));
+    [0, 1].map(|it| times[it].as_nanos() / 1_000 - 1_010)
+}
+
+#[test]
+fn frames_fill_whole_symbols_and_are_answered_at_a_basic_rate() {
+    let backoff = |rate, data: u64, ack: u64, [sifs, slot]: [u64; 2]| {
+        let [first, second] = back_to_back(rate);
+        let difs = sifs + 2 * slot;
+        assert_eq!(first, difs + data, "{rate}");
+        (second - first - data - (sifs + ack) - difs) as f64 / slot as f64
+    };
+    // With 22 more bits, a frame of 136 bytes has 1,110, and an acknowledgement 134.
+    let ofdm = [("54Mbit", 44, 28), ("18Mbit", 84, 32), ("12Mbit", 116, 32)];
+    let ofdm = ofdm.map(|(rate, data, ack)| backoff(rate, data, ack, [16, 9]));
+    let dsss = [
+        ("11Mbit", 291, 248),
+        ("2Mbit", 736, 248),
+        ("1Mbit", 1_280, 304),
+    ];
+    let dsss = dsss.map(|(rate, data, ack)| backoff(rate, data, ack, [10, 20]));
+    // One seed draws the same number of slots at every rate.
+    for slots in [ofdm, dsss] {
+        assert_eq!(slots, [slots[0].round(); 3]);
+    }
+}
+
+#[test]
+fn an_acknowledgement_follows_its_frames_rate_and_not_the_lowest() {
+    let arrivals_with = |rates: &[(i64, &str)]| {
+        let mut settings = line(Access::Dcf, &[0.0, 50.0]);
+        let step = |&(signal, rate)| (Decibels::from_whole(signal), is(rate));
+        settings.rates = rates.iter().map(step).collect();
+        let mut medium = medium(settings);
+        (0..3).for_each(|_| medium.send(0, Time::ZERO, &frame(0, 1, 100)));
+        run_before(&mut medium, Time::MAX);
+        arrivals(&mut medium, 1)
+    };
+    let steps = [(-90, "6Mbit"), (-70, "54Mbit")];
+    assert_eq!(arrivals_with(&steps), arrivals_with(&steps[1..]));
+}
+
+#[test]
+fn a_station_that_heard_a_collision_waits_the_extended_space() {
+    for (rate, extra) in [("11Mbit", 364 - 50), ("54Mbit", 94 - 34)] {
+        let arrival = |others: &[usize]| {
+            let mut settings = line(Access::Dcf, &[0.0, -90.0, 90.0]);
+            settings.rates[0].1 = is(rate);
+            let mut medium = medium(settings);
+            for &id in others {
+                medium.send(id, Time::from_micros(1_000), &frame(id, EVERYONE, 1000));
+            }
+            medium.send(0, Time::from_micros(1_100), &frame(0, EVERYONE, 100));
+            run_before(&mut medium, Time::MAX);
+            arrivals(&mut medium, 1)[0]
+        };
+        assert_eq!(arrival(&[1, 2]) - arrival(&[1]), Span::from_micros(extra));
+    }
+}
+
 #[test]
 fn a_frame_for_someone_out_of_reach_is_tried_seven_times() {
     let mut medium = medium(line(Access::Dcf, &[0.0, 100.001]));
