@@ -3,6 +3,7 @@
 import pytest
 
 from tests.images import as_archive, docker_new, entry, folder, programs, tar
+from tests.support import require
 
 TOOLS = ("sh", "cat", "ls", "stat", "id", "sleep", "touch", "sync")
 PASSWD = "root:x:0:0::/root:/bin/sh\nw:x:5:5::/:/bin/sh\n"
@@ -67,6 +68,30 @@ def test_an_init_is_pid_1_and_is_stopped_as_its_image_says(lab, image):
     assert result.output("a", "init") == "1 /proc/1\nstopped\n"
     deaf = result.process("a", "deaf")
     assert (deaf["signal"], round(deaf["ended_seconds"])) == ("SIGKILL", 11)
+
+
+def test_s6_and_systemd_keep_a_service_up_and_stop_it(lab):
+    require("s6-svscan", "systemctl")
+    service = "#!/bin/sh\ncat /proc/1/comm >> /out/log; exec sleep 3\n"
+    unit = (
+        "[Unit]\nDefaultDependencies=no\nConflicts=shutdown.target\nBefore=shutdown.target\n"
+        "[Service]\nExecStart=/services/a/run\nRestart=always\n"
+    )
+    files = {"/services/a/run": {"text": service, "mode": "0755"}}
+    files["/run/systemd/system/a.service"] = {"text": unit}
+    inits = {
+        "s6": {"cmd": ["s6-svscan", "/services"]},
+        "systemd": {
+            "cmd": ["/lib/systemd/systemd", "--unit=a.service"],
+            "env": {"container": "docker", "SYSTEMD_GENERATOR_PATH": "/nowhere"},
+            "stop_signal": "SIGRTMIN+3",
+        },
+    }
+    init = {"pid1": True, "stop_at": "5s"}
+    result = lab.run({"hosts": {k: {"files": files, "run": v | init} for k, v in inits.items()}})
+    for host, name in [("s6", "s6-svscan"), ("systemd", "systemd")]:
+        assert (result.files(host) / "log").read_text().split() == [name] * 2
+        assert 5 <= result.process(host)["ended_seconds"] < 7
 
 
 def test_a_health_check_tells_when_a_container_is_ready(lab, image):
