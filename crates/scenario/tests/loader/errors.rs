@@ -25,7 +25,7 @@ unknown key `deamon` in a process; did you mean `daemon`?
 3 |     run: [{cmd: é, deamon: true}]
   |                    ^^^^^^
   |
-  = help: the keys are cmd, args, name, at, daemon, expect, ready, after, stop_at, env, cwd, user";
+  = help: the keys are cmd, args, entrypoint, name, at, daemon, expect, ready, after, delay, stop_at, stop_signal, restart, pid1, env, cwd, user";
     assert_eq!(
         error.to_string(),
         expected.replace("FOLDER", folder().to_str().unwrap())
@@ -162,7 +162,7 @@ fn hosts() {
         "
         »memroy: 1GiB => did you mean `memory`?
         »cmd: x => did you mean `run`?
-        image: »debian => `docker save NAME -o NAME.tar`
+        image: »debian => or `docker://NAME` to pull one
         run: [{cmd: a, args: »[b]}] => `args` is for an image's entrypoint
         position: »[0] => a place is
         count: »0 => from 1 to

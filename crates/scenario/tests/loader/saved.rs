@@ -25,6 +25,8 @@ fn every() -> Scenario {
     let NodeKind::Host(web) = &mut scenario.nodes[0].kind else {
         panic!("it is a host");
     };
+    // The loader adds this for an image, and the release's did not.
+    web.env.remove("HOSTNAME");
     let image = web.image.as_mut().unwrap();
     image.source.name = Some("demo:1".into());
     image.unpacked = Some(Path::new("/cache/demo").into());
