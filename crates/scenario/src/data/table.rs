@@ -48,12 +48,12 @@ impl Column {
     pub const DELAY: Self = Self {
         names: "delay latency owd",
         unit: "milliseconds",
-        other_units: "s sec secs seconds us µs μs usec microseconds ns nanoseconds rtt",
+        other_units: "s sec secs seconds us µs μs usec microseconds ns nanoseconds rtt loss lost",
     };
     pub const LOSS: Self = Self {
         names: "loss lost",
         unit: "percent",
-        other_units: "fraction ratio probability ppm packets db",
+        other_units: "fraction ratio probability ppm packets db ms milliseconds delay latency",
     };
     pub const CELLS: Self = Self {
         names: "cells count",
