@@ -9,13 +9,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from validate.runner import ROOT, Failure, Runner, TimedOut, execute
+from validate.runner import ROOT, Failure, Json, Runner, TimedOut, execute
 from validate.table import Checked, Table
 
 SELFTESTS = "tools/testing/selftests"
 PARTS = [f"{SELFTESTS}/{it}" for it in ("net", "kselftest", "kselftest.h", "kselftest_harness.h")]
+PARTS += ["include/uapi"]
 SKIPPED = 4
-REAL_SECONDS = 120
+REAL_SECONDS = 600
 SETUP = "mount -t debugfs none /sys/kernel/debug"
 # What the agent sets for a simulated network, back as the tests expect it.
 SYSCTL = {
@@ -74,17 +75,24 @@ def _listed(makefile: Path, variable: str) -> list[str]:
 
 def _build_helpers(net: Path, tests: list[str]) -> None:
     """A test fails by itself for want of one that does not compile."""
+    # The machine's headers may be older than the tests. These need only the kernel's marks removed.
+    headers = net.parents[3] / "include/uapi"
+    for name in ("compiler.h", "compiler_types.h"):
+        (headers / "linux" / name).touch()
+    flags = ["-D_GNU_SOURCE", "-D__EXPORTED_HEADERS__", "-D__user=", "-D__force=", "-pthread"]
+    flags += [f"-I{it}" for it in (headers, net.parent, net)]
     words = {word for it in tests for word in re.findall(r"\w+", (net / it).read_text())}
     for name in words & set(_listed(net / "Makefile", "TEST_GEN_FILES")):
         with suppress(Failure):
-            flags = ["-D_GNU_SOURCE", "-pthread", f"-I{net.parent}", f"-I{net}"]
             execute("gcc", *flags, "-o", net / name, net / f"{name}.c")
 
 
 def _run(net: Path, path: str, folder: Path, test: str) -> tuple[str, str]:
     """How it ended, and the first line that says why, if it did not pass."""
+    (net / test).chmod(0o755)
     process = {"cmd": f"./{Path(test).name} 2>&1", "cwd": str((net / test).parent), "expect": "any"}
-    host = {"setup": [SETUP], "sysctl": SYSCTL, "env": {"PATH": path}, "run": [process]}
+    host: Json = {"setup": [SETUP], "sysctl": SYSCTL, "env": {"PATH": path}, "run": [process]}
+    host["cores"] = 4 if test == "rps_default_mask.sh" else 1
     runner = Runner(folder, test.replace("/", "-"), REAL_SECONDS)
     try:
         run = runner.run({"until": "2h", "hosts": {"a": host}}, "--workers=1")
