@@ -100,7 +100,7 @@ def test_a_files_text_stays_text(lab, project):
           a:
             image: tools
             entrypoint: printf "%s|"
-            command: 'one "two $$words" #three && {{i}} *'
+            command: 'one "two $$words" #three "&&" \\; {{i}} * 2>&1 && lost'
           b: {image: tools, entrypoint: [printf, "%s", "$NASTY"], environment: {N: "$NASTY"}}
           c: {image: tools, entrypoint: [], command: [printenv, N], environment: ["N=$NASTY"]}
           d: {build: {context: "my dir; x", args: {K: "$$(id)"}}}
@@ -108,10 +108,11 @@ def test_a_files_text_stays_text(lab, project):
         env={"NASTY": nasty, "COMPOSE_PROJECT_NAME": "p"},
     ).stderr
     assert f"-t p-d --build-arg 'K=$(id)' '{lab.folder}/my dir; x' &&" in notes
+    assert "a command ends at an unquoted" in notes
     assert "images/p-d.tar" in lab.netlapse("check", "made.yaml", status=2).stderr
     shutil.copy(lab.folder / "images/tools.tar", lab.folder / "images/p-d.tar")
     result = run(lab)
-    assert result.output("a", "main") == "one|two $words|#three|&&|{{i}}|*|"
+    assert result.output("a", "main") == "one|two $words|#three|&&|;|{{i}}|*|"
     assert (result.output("b", "main"), result.output("c", "main")) == (nasty, nasty + "\n")
 
 
@@ -128,12 +129,12 @@ def test_services_start_by_their_conditions(lab, project):
             depends_on: {init: {condition: service_completed_successfully}}
           api: {<<: *tools, depends_on: {db: {condition: service_healthy}, x: {required: false}}}
           eager: {<<: *tools, depends_on: [db]}
-          first: {<<: *tools, init: true, command: ["[ $$$$ != 1 ]"]}
+          first: {<<: *tools, init: true, user: ":", command: ["[ $$$$ != 1 ]"]}
           second:
             <<: *tools
             depends_on: [first]
             command: ["echo $$$$ $$HOSTNAME; id -u"]
-            user: "7"
+            user: "7:$NO_GROUP"
           flaky: {<<: *tools, restart: "on-failure:5", command: ["[ -e /t ] || ! touch /t"]}
         """
     )

@@ -17,15 +17,19 @@ pub(super) fn of(service: &Service, start: &Start, notes: &mut Notes) -> Result<
     let mut main = Map::default().with("name", "main").with("daemon", true);
     for (theirs, ours) in [("entrypoint", "entrypoint"), ("command", "args")] {
         if let Some(value) = keys.get(theirs).filter(|it| !it.is_blank()) {
-            main.insert(ours, command(value)?);
+            main.insert(ours, command(value, service, notes)?);
         }
     }
     // With `init`, Docker's own is PID 1, and does what a host's does.
     main.set("pid1", !flag(keys, "init", false)?);
-    for (theirs, ours) in [("user", "user"), ("working_dir", "cwd")] {
-        if let Some(value) = key(keys, theirs) {
-            main.set(ours, scalar(value)?);
-        }
+    if let Some(value) = key(keys, "user") {
+        // Either part may be empty, as in `$UID:$GID` when the shell has exported neither.
+        let user = scalar(value)?;
+        let root = if user.starts_with(':') { "0" } else { "" };
+        main.set("user", format!("{root}{}", user.trim_end_matches(':')));
+    }
+    if let Some(value) = key(keys, "working_dir") {
+        main.set("cwd", scalar(value)?);
     }
     if let Some(value) = key(keys, "stop_signal") {
         let signal = signal_of_container(scalar(value)?);
@@ -54,12 +58,37 @@ pub(super) fn of(service: &Service, start: &Start, notes: &mut Notes) -> Result<
 }
 
 /// No shell reads a command, and to Compose a `#` starts no comment.
-fn command(value: &Value) -> Result<Vec<String>> {
-    let Some(line) = value.as_text() else {
+fn command(value: &Value, service: &Service, notes: &mut Notes) -> Result<Vec<String>> {
+    let Some(whole) = value.as_text() else {
         return words(value);
     };
+    let line = before_operator(whole);
+    if line != whole {
+        let message = "as in Compose, a command ends at an unquoted `;`, `&`, `|`, `<` or `>` in";
+        notes.about(message, service.name);
+    }
     let words = words(&Value::scalar(value.place, &line.replace('#', "\0"), true))?;
     Ok(words.iter().map(|it| it.replace('\0', "#")).collect())
+}
+
+fn before_operator(line: &str) -> &str {
+    let (mut chars, mut quote) = (line.char_indices(), None);
+    while let Some((index, c)) = chars.next() {
+        match (c, quote) {
+            ('\\', None | Some('"')) => drop(chars.next()),
+            ('"' | '\'', None) => quote = Some(c),
+            _ if quote == Some(c) => quote = None,
+            // The number in `2>` goes with it.
+            ('>', None) => {
+                let rest = line[..index].trim_end_matches(|c: char| c.is_ascii_digit());
+                let is_number = rest.ends_with(char::is_whitespace);
+                return if is_number { rest } else { &line[..index] };
+            }
+            (';' | '&' | '|' | '<', None) => return &line[..index],
+            _ => {}
+        }
+    }
+    line
 }
 
 fn restart(service: &Service, notes: &mut Notes) -> Result<Option<&'static str>> {
