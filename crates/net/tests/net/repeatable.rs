@@ -140,8 +140,10 @@ pub fn run_in_windows(mut world: World, stop: Time, dice: &mut Dice) -> Outcome 
         let earliest = world.network.earliest_arrival();
         let now = world.network.advance(until, limit);
         world.network.take_woken(|host, time| {
+            // An event that drops a host's first frames names the next, which was known before.
+            let is_known = time == due[host];
             assert!(
-                time >= known_until[host] && time >= earliest,
+                time >= known_until[host] && (time >= earliest || is_known),
                 "a delivery came late: {time}, after {} and {earliest}",
                 known_until[host]
             );
