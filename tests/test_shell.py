@@ -97,6 +97,39 @@ def test_time_moves_only_while_a_command_runs(terminal):
     assert shell.finish() == 7
 
 
+def test_time_stands_still_for_any_program_that_waits_for_a_key(terminal):
+    require("gdb", "python3")
+    shell = terminal("a", "--speed", "max")
+    shell.expect(PROMPT)
+    before = shell.now()
+    for command, prompt, last in [
+        ("gdb -q -nx", r"\(gdb\) ", "quit\r"),
+        ("python3 -Sq", ">>> ", "\x04"),
+        ("(echo wai''ting; cat) | cat", "waiting", "\x04"),
+    ]:
+        shell.type(f"{command}\r")
+        shell.expect(prompt)
+        time.sleep(0.3)
+        shell.type(last)
+        shell.expect(PROMPT)
+    assert shell.now() - before < 0.5
+
+    # These wait for time, or for the network, too.
+    shell.ask("read -t 2")
+    shell.ask("python3 -Sc 'import select, os; select.select([0, os.popen(\"sleep 2\")], [], [])'")
+    assert "linux" in shell.ask("netlapse-rsh b 'sleep 2; uname'").lower()
+    assert shell.now() - before == pytest.approx(6, abs=0.6)
+
+
+def test_time_stands_still_for_a_command_that_waits_for_a_key(terminal):
+    command = terminal("a", "--speed", "max", "--", "echo waiting; read key; date +%s.%N")
+    command.expect("waiting")
+    time.sleep(0.3)
+    command.type("\r")
+    assert float(command.expect(r"\d+\.\d+\r").split()[-1]) % 86400 < 0.1
+    assert command.finish() == 0
+
+
 def test_job_control_resizing_and_tools(terminal):
     require("ss", "strace", "tcpdump")
     shell = terminal("a", "--speed", "5")

@@ -133,11 +133,10 @@ impl Relay {
         };
         let (pid, input, outputs, terminal) = match exec.terminal {
             Some(window) => {
-                let mut terminal = Terminal::open(window).or_broken("open a terminal")?;
+                let terminal = Terminal::open(window).or_broken("open a terminal")?;
                 let master = || terminal.master().or_broken("open a terminal");
                 let (input, output) = (master()?, master()?);
                 let pid = run([terminal.slave(); 3])?;
-                terminal.watch(pid);
                 (pid, input, [Some(output), None], Some(terminal))
             }
             None => {

@@ -12,6 +12,7 @@ mod environment;
 mod etc;
 mod failure;
 mod files;
+mod foreground;
 mod kernel;
 mod mounts;
 mod names;

@@ -1,15 +1,17 @@
-//! A pseudo-terminal, and whether the shell on it is at its prompt.
+//! A pseudo-terminal, and whether the program on it is at a prompt.
 
-use std::fs;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use netlapse_agent::Window;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::Pid;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{InputModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
+use rustix::termios::{
+    InputModes, OptionalActions, Winsize, tcgetattr, tcgetpgrp, tcsetattr, tcsetwinsize,
+};
+
+use crate::foreground::waits_for_key;
 
 /// Ctrl-D.
 pub const END_OF_FILE: u8 = 4;
@@ -21,7 +23,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 pub struct Terminal {
     master: OwnedFd,
     slave: OwnedFd,
-    leader: Option<Pid>,
     /// When to look for a prompt, and the pause before then. `None` at the prompt.
     next_look: Option<(Instant, Duration)>,
 }
@@ -39,7 +40,6 @@ impl Terminal {
         let mut terminal = Self {
             master,
             slave,
-            leader: None,
             next_look: None,
         };
         terminal.resize(window);
@@ -52,11 +52,6 @@ impl Terminal {
 
     pub fn slave(&self) -> BorrowedFd<'_> {
         self.slave.as_fd()
-    }
-
-    /// Names the process whose prompt counts.
-    pub fn watch(&mut self, leader: Pid) {
-        self.leader = Some(leader);
     }
 
     pub fn resize(&mut self, window: Window) {
@@ -85,29 +80,19 @@ impl Terminal {
         Some(due.saturating_duration_since(Instant::now()))
     }
 
-    /// Whether the leader has newly come to its prompt.
+    /// Whether the foreground has newly come to wait for a key.
     pub fn look(&mut self) -> bool {
         let Some((_, pause)) = self.next_look.filter(|(due, _)| *due <= Instant::now()) else {
             return false;
         };
-        // In this order, as polling hands the leader any input that is still on its way.
-        if is_drained(&self.slave) && self.leader_waits() && is_drained(&self.master) {
+        // In this order, as polling hands the reader any input that is still on its way.
+        let waits = || tcgetpgrp(&self.master).is_ok_and(waits_for_key);
+        if is_drained(&self.slave) && waits() && is_drained(&self.master) {
             self.next_look = None;
             return true;
         }
         self.look_after((2 * pause).min(LONGEST_PAUSE));
         false
-    }
-
-    fn leader_waits(&self) -> bool {
-        let Some(pid) = self.leader.map(Pid::as_raw_nonzero) else {
-            return false;
-        };
-        let call = fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap_or_default();
-        let file = awaited_file(&call).map(|fd| fs::read_link(format!("/proc/{pid}/fd/{fd}")));
-        let is_terminal =
-            |path: &std::path::Path| path.starts_with("/dev/pts") || path.as_os_str() == "/dev/tty";
-        file.is_some_and(|path| path.is_ok_and(|path| is_terminal(&path)))
     }
 }
 
@@ -116,33 +101,4 @@ fn is_drained(fd: &OwnedFd) -> bool {
         &mut [PollFd::new(fd, PollFlags::IN)],
         Some(&Timespec::default()),
     ) == Ok(0)
-}
-
-/// The one descriptor that a system call, as `/proc` shows it, waits for without a time limit.
-fn awaited_file(call: &str) -> Option<u64> {
-    let mut words = call.split_whitespace();
-    let number = words.next()?.parse().ok()?;
-    let arguments = words.map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-    match (number, &arguments.collect::<Option<Vec<_>>>()?[..]) {
-        (libc::SYS_read, &[fd, ..]) => Some(fd),
-        (libc::SYS_select | libc::SYS_pselect6, [1, _, _, _, 0, ..]) => Some(0),
-        // BusyBox's shell. Which descriptor it is cannot be seen from here.
-        (libc::SYS_poll, [_, 1, 0xffff_ffff | u64::MAX, ..]) => Some(0),
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_an_endless_wait_for_one_file_counts() {
-        assert_eq!(awaited_file("0 0x3 0x7f00 0x1 0x0 0x0 0x0\n"), Some(3));
-        assert_eq!(awaited_file("270 0x1 0x7f00 0x0 0x0 0x0 0x7f10"), Some(0));
-        assert_eq!(awaited_file("270 0x1 0x7f00 0x0 0x0 0x7f20 0x0"), None);
-        assert_eq!(awaited_file("270 0x4 0x7f00 0x0 0x0 0x0 0x0"), None);
-        assert_eq!(awaited_file("61 0xffffffff 0x7f00 0xa 0x0 0x0"), None);
-        assert_eq!(awaited_file("running\n"), None);
-    }
 }

@@ -105,7 +105,6 @@ impl Wish {
         let mut relay = Relay {
             process: session.exec(host, exec, &[])?,
             window,
-            prompts: on_terminal && is_shell,
             input_is_open: on_terminal || !has_keyboard,
             pace: Pace::new(self.speed, Instant::now()),
             shown: [0, 0],
@@ -113,7 +112,7 @@ impl Wish {
         if !relay.input_is_open {
             session.end_input(relay.process)?;
         }
-        if relay.prompts && !quiet {
+        if on_terminal && is_shell && !quiet {
             tell(&format!(
                 "netlapse: on {} at {}. Time moves only while a command runs. Ctrl-D or Ctrl-] leaves.\n",
                 self.host,

@@ -16,10 +16,8 @@ const ESCAPE: u8 = 0x1d;
 
 pub struct Relay {
     pub process: Process,
-    /// The size of its terminal, if it has one.
+    /// The size of its terminal, if it has one. Time stands still while that waits for a key.
     pub window: Option<Window>,
-    /// It is a shell, at whose prompt time stands still.
-    pub prompts: bool,
     pub input_is_open: bool,
     pub pace: Pace,
     /// How much of its standard output and error has been shown.
@@ -30,9 +28,9 @@ impl Relay {
     /// Returns how the command ended, or `None` if the user left it.
     pub fn run(&mut self, session: &mut Session<'_, '_>) -> Result<Option<End>, Denial> {
         let (own, mut at_prompt) = ([self.process], false);
-        let goal = match self.prompts {
-            true => Goal::Prompt(self.process),
-            false => Goal::Exit(&own),
+        let goal = match self.window {
+            Some(_) => Goal::Prompt(self.process),
+            None => Goal::Exit(&own),
         };
         loop {
             session.check()?;
