@@ -45,6 +45,14 @@ def checkpoints_at(times):
     return [word for time in times for word in ("--checkpoint-at", time)]
 
 
+def assert_repeats(lab, scenario):
+    """Split windows and a second worker change nothing. Returns the plain run."""
+    first, second = lab.run(scenario), lab.run(scenario, "--split-windows", 1, "--workers", 2)
+    assert first.summary["repeatable"], first.summary["unrepeatable_because"]
+    assert first.digest == second.digest
+    return first
+
+
 def assert_resumes(lab, scenario, times, *flags):
     """Checkpoints change nothing, and each leads to the same end. Returns the saving run."""
     whole = lab.run(scenario, *flags)

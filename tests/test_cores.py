@@ -140,6 +140,15 @@ def test_computing_takes_time_only_when_measured(lab, program):
     assert ideal["elapsed"] + work <= report["elapsed"] <= cost(log)
 
 
+def test_the_kernels_work_for_a_process_is_measured_too(lab):
+    def copying(size):
+        _, _, log = measured(lab, f"dd if=/dev/zero of=/dev/null bs={size} count=200; echo 0")
+        return sorted(burst.length for burst in log)[-100]
+
+    # The same calls and the same user code. No machine clears 4 MiB in 10 us.
+    assert copying("4M") > 10_000 + copying("1")
+
+
 def test_measured_threads_take_turns_on_one_core(lab, program):
     result, report, log = measured(lab, f"{program('busy.c')} 4 compute 5000000")
     work = work_of(log)

@@ -143,6 +143,18 @@ def test_the_digest_covers_what_is_left_in_out(lab):
     assert len(others | {plain}) == 5
 
 
+@pytest.mark.parametrize("traps_cpuid", [True, False])
+def test_no_instruction_shows_the_machine(lab, program, traps_cpuid):
+    leaks = program("leaks.c")
+    cases = ["the_vsyscall_page_gives_virtual_time", "cpuid_hides_the_machine"]
+    cases.append("rdrand_follows_the_seed")
+    runs = ([binary, case] for binary in (leaks, "/tmp/leaks") for case in cases)
+    scenario = {"hosts": {"a": host(*runs, setup=[f"cp {leaks} /tmp"])}}
+    without = ["sh", "-c", f'COMMAND="exec $*" exec {leaks} without_the_cpuid_trap', "-"]
+    first, second = (lab.run(scenario, wrapper=[] if traps_cpuid else without) for _ in range(2))
+    assert_same(first, second)
+
+
 def test_the_real_date_is_declared_unrepeatable(lab):
     summary = lab.run({"date": "now", "hosts": {"a": host("true")}}).summary
     assert not summary["repeatable"]

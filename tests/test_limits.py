@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.scenarios import host, pair, script
+from tests.scenarios import host, pair, python, script
 from tests.support import NETLAPSE, Lab, Running, require
 
 
@@ -39,6 +39,20 @@ def test_no_capability_is_needed(lab):
 
 def test_a_process_may_touch_more_places_than_the_host_allows_mappings(lab, program):
     assert lab.shell([program("scatter.c"), "scattered"], memory="6GiB") == "ok\n"
+
+
+@pytest.mark.parametrize("count", [600, 4500])
+def test_a_process_may_map_thousands_of_the_machines_files(lab, count):
+    for number in range(count):
+        (lab.folder / str(number)).write_text("x")
+    source = f"""
+        import mmap, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (9999, 9999))
+        files = map(open, map(str, range({count})))
+        maps = [mmap.mmap(it.fileno(), 1, prot=mmap.PROT_READ) for it in files]
+        print(sum(it[:] == b"x" for it in maps + maps))
+    """
+    assert lab.shell(python(source)) == f"{2 * count}\n"
 
 
 def test_a_host_may_hold_hundreds_of_processes(lab):

@@ -1,11 +1,24 @@
-"""No loop hangs a run, and only a loop that something could end is cut."""
+"""No loop hangs a run. Waits end the same way every time, and only what is left is cut."""
+
+import os
+import re
+import select
+import signal
 
 import pytest
 
-from tests.support import require
+from tests.checkpoints import assert_repeats, assert_resumes, instants
+from tests.scenarios import host, python
+from tests.support import HANG_SECONDS, PROGRAMS, require
 
 ENDLESS = "while :; do :; done"
+# It passes no counted instruction, and its state never repeats.
+COUNTING = "i=0; while :; do i=$((i + 1)); done"
 SHORT_LIMIT = "10ms"
+
+WAITS = re.findall(r"^(?:CASE|WAIT)\((\w+)", (PROGRAMS / "spins.c").read_text(), re.M)
+WAITS.remove("only_counting")
+DELAY_LOOPBACK = "tc qdisc add dev lo root netem delay 20ms"
 
 both_modes = pytest.mark.parametrize("cpu", ["ideal", "measured"])
 
@@ -14,35 +27,113 @@ def lone(run, **host):
     return {"hosts": {"a": {"run": run, "spin_limit": SHORT_LIMIT, **host}}}
 
 
-def assert_cut(result, process):
-    reasons = result.summary["unrepeatable_because"]
-    assert not result.summary["repeatable"]
-    assert any(process in reason for reason in reasons), reasons
-    assert result.host("a")["cut_bursts"] > 0
+def every_wait(binary, setup=(), **keys):
+    """A host for each shape of wait."""
+    require("tc")
+    setups = {case: [*setup, *[DELAY_LOOPBACK] * (case == "on_sigio")] for case in WAITS}
+    hosts = {case: host([binary, case], setup=setups[case], **keys) for case in WAITS}
+    return {"hosts": {name.replace("_", "-"): it for name, it in hosts.items()}}
+
+
+def assert_waited(result):
+    for process in result.summary["processes"]:
+        assert 0.02 <= process["ended_seconds"] < process["started_seconds"] + 0.06, process
+    assert not any(host["cut_bursts"] for host in result.summary["hosts"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "cores"),
+    [((), 1), (("-static",), 2), (("-O0",), 4)],
+    ids=["one_core", "static", "unoptimised"],
+)
+def test_every_wait_ends_and_repeats(lab, program, flags, cores):
+    scenario = every_wait(program("spins.c", *flags), cores=cores)
+    if cores == 1:
+        # Each handover takes a time slice.
+        del scenario["hosts"]["taking-turns"]
+    assert_waited(assert_repeats(lab, scenario))
+
+
+def test_every_wait_ends_in_a_program_that_the_guest_wrote(lab, program):
+    setup = [f"cp {program('spins.c')} /tmp/spins"]
+    assert_waited(lab.run(every_wait("/tmp/spins", setup, cores=2)))
+
+
+@pytest.mark.parametrize("schedule", ["steady", "random"])
+def test_checkpoints_in_mid_wait(lab, program, schedule):
+    scenario = every_wait(program("spins.c"), cores=2, schedule=schedule)
+    assert_resumes(lab, scenario, instants(5, 2, 0.011, 0.029))
+
+
+def test_measured_waits_replay(lab, program):
+    scenario = every_wait(program("spins.c"), cores=2, cpu="measured")
+    recorded = lab.run(scenario)
+    replayed = lab.run(scenario, "--replay", recorded.out)
+    assert replayed.summary["repeatable"]
+    assert replayed.digest == recorded.digest
+
+
+@pytest.mark.parametrize(
+    "loop", [["sh", "-c", ENDLESS], ["python3", "-Sc", "while True: pass"]], ids=["dash", "python"]
+)
+def test_timeout_ends_an_interpreters_endless_loop(lab, loop):
+    require(loop[0])
+    assert_repeats(lab, {"hosts": {"a": host({"cmd": ["timeout", "1", *loop], "expect": 124})}})
 
 
 @both_modes
 @pytest.mark.parametrize("cores", [1, 2])
-@pytest.mark.parametrize("case", ["on_thread", "on_signal", "on_process"])
-def test_a_spin_on_a_flag_ends(lab, program, cpu, cores, case):
-    process = {"name": "waiter", "cmd": [program("spins.c"), case]}
+def test_a_loop_that_only_counts_is_cut(lab, program, cpu, cores):
+    process = {"name": "waiter", "cmd": [program("spins.c"), "only_counting"]}
     result = lab.run(lone([process], cpu=cpu, cores=cores))
 
     assert result.output("a", "waiter") == "ok\n"
     assert result.process("a", "waiter")["ended_seconds"] >= 0.02
-    if cpu == "ideal":
-        assert_cut(result, "a.waiter")
+    assert result.host("a")["cut_bursts"] > 0
+    assert not result.summary["repeatable"]
+    place = r"at [\d.]+\w+, at address 0x\w+ \(only_counting_loop\+0x\w+, spins\+0x\w+\)"
+    reason = rf"a burst of a.waiter \(`spins`\) was cut at `spin_limit`, {place}"
+    assert re.fullmatch(reason, result.summary["unrepeatable_because"][-1])
 
 
-@pytest.mark.parametrize("case", ["on_sigio", "on_ring", "while_trapping"])
-def test_a_lone_thread_that_spins_is_cut(lab, program, case):
-    require("tc")
-    setup = ["tc qdisc add dev lo root netem delay 20ms"]
-    result = lab.run(lone([{"cmd": [program("spins.c"), case]}], setup=setup))
+def test_a_cut_passes_no_more_time_than_the_burst_used(lab, program):
+    command = f"{program('busy.c')} 0 compute 300000000"
+    result = lab.run(lone([{"cmd": command, "at": "5ms"}, {"cmd": "sleep 1d", "daemon": True}]))
+    assert result.host("a")["cut_bursts"] > 0
+    assert result.summary["virtual_seconds"] < result.summary["wall_seconds"]
 
-    assert result.output("a") == "ok\n"
-    assert result.process("a")["ended_seconds"] >= 0.02
-    assert_cut(result, "a.1")
+
+def test_a_standstill_is_explained(lab):
+    def timed(name, work):
+        source = f"""
+            import time, hashlib, os
+            start, data = time.time(), bytes(1 << 22)
+            while time.time() - start < 1:
+                {work}
+        """
+        return lab.write({"hosts": {"a": host({"name": "timed", "cmd": python(source)})}}, name)
+
+    told = r"stood still for \d+ s, on host a: a.timed .*`cpu: measured`"
+    # Both at once, since each takes nine real seconds. The second's work is all the kernel's.
+    piped = lab.start(timed("user.yaml", "hashlib.sha256(data).digest()"))
+    master, slave = os.openpty()
+    to_terminal = ["sh", "-c", f'exec "$@" 2>{os.ttyname(slave)}', "-"]
+    shown = lab.start(
+        timed("kernel.yaml", "os.urandom(1 << 20)"), wrapper=to_terminal, env={"TERM": "xterm"}
+    )
+
+    assert re.search(told, piped.child.stderr.readline())
+    screen = ""
+    while not re.search(r"still for \d+ s at [^:]*: a.timed \(`python3`\) computes", screen):
+        assert select.select([master], [], [], HANG_SECONDS)[0] and len(screen) < 100_000, screen
+        screen += os.read(master, 4096).decode()
+    for running in (piped, shown):
+        running.child.send_signal(signal.SIGINT)
+        result = running.finish(130)
+        assert re.search(told, result.stdout)
+        assert result.summary["standstills"][0]["command"] == "python3"
+    os.close(master)
+    os.close(slave)
 
 
 def test_time_passes_in_a_broadcast_storm_inside_a_host(lab):
@@ -61,45 +152,32 @@ def test_time_passes_in_a_broadcast_storm_inside_a_host(lab):
 
 
 @both_modes
-def test_a_spin_on_the_clock_needs_no_cut(lab, program, cpu):
-    result = lab.run(lone([{"cmd": [program("spins.c"), "on_clock"]}], cpu=cpu, spin_limit="1h"))
-    assert result.process("a")["ended_seconds"] >= 0.02
-    assert result.host("a")["cut_bursts"] == 0
-    assert result.summary["repeatable"] == (cpu == "ideal")
-
-
-@both_modes
 def test_timeout_ends_an_endless_loop(lab, cpu):
-    process = {"cmd": ["timeout", "1", "sh", "-c", ENDLESS], "expect": 124}
+    process = {"cmd": ["timeout", "0.2", "sh", "-c", COUNTING], "expect": 124}
     result = lab.run(lone([process], cpu=cpu))
-    assert result.process("a")["ended_seconds"] >= 1
-    if cpu == "ideal":
-        assert_cut(result, "a.1")
-
-
-def test_the_default_limit_ends_a_spin(lab):
-    process = {"cmd": ["timeout", "1", "sh", "-c", ENDLESS], "expect": 124}
-    assert_cut(lab.run({"hosts": {"a": {"run": [process]}}}), "a.1 (`sh`)")
+    assert result.process("a")["ended_seconds"] >= 0.2
+    assert "a.1 (`sh`)" in result.summary["unrepeatable_because"][-1]
 
 
 @both_modes
 def test_stop_at_ends_an_endless_loop(lab, cpu):
-    result = lab.run(lone([{"cmd": ENDLESS, "stop_at": "200ms"}], cpu=cpu))
+    result = lab.run(lone([{"cmd": COUNTING, "stop_at": "200ms"}], cpu=cpu))
     assert result.process("a")["signal"] == "SIGTERM"
     assert result.process("a")["ended_seconds"] >= 0.2
 
 
 @both_modes
 def test_until_ends_an_endless_loop(lab, cpu):
-    result = lab.run({"until": "200ms", **lone([ENDLESS], cpu=cpu)}, status=1)
+    result = lab.run({"until": "200ms", **lone([COUNTING], cpu=cpu)}, status=1)
     assert result.summary["ending"] == "until"
     assert "a.1" in result.stderr
 
 
 @both_modes
-def test_a_spinning_host_answers_pings(lab, cpu):
+@pytest.mark.parametrize(("loop", "limit"), [(ENDLESS, "30s"), (COUNTING, SHORT_LIMIT)])
+def test_a_spinning_host_answers_pings(lab, cpu, loop, limit):
     require("ping")
-    scenario = lone([{"cmd": ENDLESS, "daemon": True}], cpu=cpu)
+    scenario = lone([{"cmd": loop, "daemon": True}], cpu=cpu, spin_limit=limit)
     scenario["hosts"]["b"] = {"run": ["ping -c 10 -i 0.02 a"]}
     scenario["links"] = [{"between": ["a", "b"], "delay": "1ms"}]
     replies = [line for line in lab.run(scenario).output("b").splitlines() if "time=" in line]
@@ -109,17 +187,10 @@ def test_a_spinning_host_answers_pings(lab, cpu):
     assert all(float(line.split("time=")[1].split()[0]) <= 2.02 for line in replies[1:]), replies
 
 
-def assert_repeats(lab, scenario):
-    first, second = lab.run(scenario), lab.run(scenario)
-    assert first.host("a")["cut_bursts"] == 0
-    assert first.summary["repeatable"]
-    assert first.digest == second.digest
-
-
 def test_a_short_computation_is_not_cut_though_others_could_run(lab, program):
     # Some 10 ms of real CPU time a thread.
     run = [f"{program('busy.c')} 3 compute 10000000", "sleep 1"]
-    assert_repeats(lab, lone(run, cores=2, spin_limit="20s"))
+    assert_repeats(lab, {"hosts": {"a": host(*run, cores=2)}})
 
 
 def test_a_long_computation_is_not_cut_if_nothing_could_interrupt_it(lab, program):

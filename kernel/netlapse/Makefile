@@ -7,7 +7,7 @@ always-$(KBUILD_BUILTIN) := vmlinux.lds
 
 # Initcalls of one level run in this order.
 obj-y += boot.o setup.o cpuinfo.o identity.o secrets.o modules.o channel.o survey.o backtrace.o
-obj-y += time/ entry/ vdso/ memory/ devices/ files/
+obj-y += time/ entry/ code/ vdso/ memory/ devices/ files/
 
 # What we keep of UML and x86.
 obj-y += ../kernel/ptrace.o

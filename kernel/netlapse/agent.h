@@ -37,6 +37,11 @@ struct nl_identity {
 	__u64 until;		/* the channel time at which the run gives up */
 };
 
+/* With NL_CAN_PREEMPT. */
+struct nl_schedule {
+	__u64 random;		/* 1 to stall and single-step threads too */
+};
+
 struct nl_nic {
 	char name[16];
 	__u64 rate;		/* bits a second; 0 never pushes back */
@@ -78,6 +83,8 @@ struct nl_past {
 
 /* Once /tmp, /run and /dev/shm are mounted: lets the scenario's real path lead through them. */
 #define NL_LEAD_TO_FOLDER _IO('N', 6)
+
+#define NL_SET_SCHEDULE	_IOW('N', 8, struct nl_schedule)
 
 #define NL_ADD_DISK	_IOW('N', 16, struct nl_disk)
 #define NL_SET_DRIFT	_IOW('N', 17, struct nl_drift)

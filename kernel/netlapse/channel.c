@@ -99,6 +99,8 @@ void nl_end_turn(void)
 /* Stops the machine between two instructions, until it is to run again. */
 void nl_park(enum nl_status status, u64 next_due)
 {
+	CLASS(nl_unmetered, meanwhile)();
+
 	nl_fpu_save();
 	for (;;) {
 		nl_publish_busy();

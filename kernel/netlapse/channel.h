@@ -27,8 +27,9 @@
  * Checkpoints hold their kernels, so this file and agent.h only grow: each
  * addition has a bit here. See docs/checkpoint-format.md.
  */
+#define NL_CAN_PREEMPT		1ULL	/* takes NL_SET_SCHEDULE, and writes SPIN records */
 #define NL_CAN_CATALOG		2ULL	/* takes its inputs from struct nl_catalog */
-#define NL_CAPABILITIES		NL_CAN_CATALOG
+#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -140,6 +141,7 @@ enum nl_kind {
 	NL_FREE,	/* array of struct nl_span: RAM file bytes that hold nothing */
 	NL_USED,	/* without the catalog: struct nl_used and a file that the guest relies on */
 	NL_QUEUE,	/* struct nl_queue: the qdisc of `port` has changed */
+	NL_SPIN,	/* struct nl_spin and text; takes the place of CUT with NL_CAN_PREEMPT */
 };
 
 #define NL_MAX_PAYLOAD		(1U << 20)
@@ -150,8 +152,8 @@ enum nl_kind {
  * from when the frame before it is out, and never drops it for lack of room.
  * Frames that enter at one time are taken as one batch, through GRO.
  *
- * Records are the same however a run is split into turns. BURST records are
- * the exception: they may be grouped differently.
+ * Records are the same however a run is split into turns. BURST records may
+ * be grouped differently, though, and SPIN records follow from real time.
  */
 struct nl_record {
 	__u64 time;
@@ -171,6 +173,20 @@ struct nl_cut {
 	__u32 session;		/* the agent gives each process its own */
 	__u32 pid;
 	char comm[16];
+};
+
+enum nl_spin_kind {
+	NL_SPIN_CUT,	/* a burst was cut; the text names the address, as far as it can */
+	NL_SPIN_BURST,	/* virtual time stands still, in one long burst */
+	NL_SPIN_CALLS,	/* it nearly does, as the process computes between its calls */
+};
+
+struct nl_spin {
+	__u32 session;
+	__u32 kind;
+	char comm[16];
+	__u64 address;
+	__u64 length;		/* real nanoseconds that it has gone on for */
 };
 
 struct nl_queue {

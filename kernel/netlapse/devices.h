@@ -9,6 +9,8 @@
 #include "channel.h"
 
 struct inode;
+struct mm_struct;
+struct page;
 
 /* From the machine. */
 
@@ -33,6 +35,10 @@ void *nl_notes(void);
 
 int nl_identify(const struct nl_identity *identity);
 void nl_reseed(const struct nl_seed *seed);
+int nl_set_schedule(const struct nl_schedule *schedule);
+
+/* Comes with a write to a page that programs may have mapped. */
+void nl_page_written(struct page *page, struct mm_struct *mm, unsigned long address);
 
 /* To the machine. */
 
@@ -44,16 +50,13 @@ void nl_nic_receive(u16 port, const void *data, u32 size);
 void nl_control_receive(const void *data, u32 size);
 
 /*
- * The rest neither sleep nor change what is in RAM, since whether they are
+ * These two neither sleep nor change what is in RAM, since whether they are
  * called depends on the host. They take an inode of `hostroot`, bar the first.
  */
 bool nl_is_host_file(const struct inode *inode);
 
 /* A descriptor for reading, good until the next call, or a negative error. */
 int nl_host_file_fd(const struct inode *inode);
-
-/* The file offsets of the opcodes (0f c7) of rdrand, rdseed and rdpid, in order. */
-const u64 *nl_host_file_leaks(const struct inode *inode, unsigned int *count);
 
 /* Called at launch. */
 void nl_grow_descriptor_table(void);

@@ -18,6 +18,11 @@
 /* Private to one host process, and copied to those it starts. Zero at launch. */
 #define __seat_state __section(".bss..seat")
 
+/* The same for large tables, which most host processes never touch. */
+#define __seat_roomy __section(".bss..roomy")
+
+#define NL_MOST_HOST_CPUS 4096
+
 static __always_inline long nl_host_call(long number, long a, long b, long c, long d, long e,
 					 long f)
 {

@@ -13,6 +13,7 @@ struct nl_identity nl_identity __read_mostly;
 void nl_reseed(const struct nl_seed *seed)
 {
 	add_vmfork_randomness(seed, sizeof(*seed));
+	nl_seed_schedule(seed);
 }
 
 int nl_identify(const struct nl_identity *identity)

@@ -6,9 +6,11 @@
 #include <linux/mm.h>
 #include <linux/ptrace.h>
 #include <linux/sched.h>
+#include <linux/uaccess.h>
 #include <asm/layout.h>
 #include <asm/processor-flags.h>
 
+#include "code/code.h"
 #include "devices.h"
 #include "host.h"
 
@@ -17,11 +19,17 @@
 #define NL_CLOCK_READ_NS	100
 
 /* What ends a burst, besides a system call's number. */
-enum nl_ending { NL_END_CLOCK = 0x10000, NL_END_SIGNAL, NL_END_CUT };
+enum nl_ending { NL_END_CLOCK = 0x10000, NL_END_SIGNAL, NL_END_CUT, NL_END_SITE, NL_END_WAIT };
 
 /* The host's selectors for 64-bit user code. */
 #define NL_USER_CS		0x33
 #define NL_USER_SS		0x2b
+
+#define NL_RED_ZONE		128
+#define NL_USER_FLAGS (X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF | \
+		       X86_EFLAGS_SF | X86_EFLAGS_DF | X86_EFLAGS_OF | X86_EFLAGS_ID)
+
+struct sigcontext;
 
 #define nl_channel	((struct nl_channel *)NL_CHANNEL_AT)
 #define nl_regs(task)	((task)->thread.regs.regs.gp)
@@ -31,6 +39,7 @@ void nl_switch_stack(void **save, void *load);
 void nl_first_run(void);
 void nl_call_entry(void);
 void nl_counter_entry(void);
+void nl_site_entry(void);
 void nl_signal_return(void);
 void __noreturn nl_enter_from_signal(void);
 extern char nl_try_copy_access[], nl_try_copy_failed[];
@@ -110,8 +119,69 @@ void nl_redraw_secrets(void);
 struct net;
 void nl_make_device(struct net *net, const char *name);
 
+/* time/schedule.c. Sites are counted in a thread that has either of these flags. */
+#define NL_TIF_THREADED	24
+#define NL_TIF_SHARES	25
+#define NL_COUNTED_FLAGS (BIT(NL_TIF_THREADED) | BIT(NL_TIF_SHARES))
+
+/* It follows the task's vector registers. */
+struct nl_thread {
+	u64 left[NL_COUNTED_KINDS];	/* sites until it gives way */
+	u64 paid[NL_COUNTED_KINDS];	/* what was left when it last paid */
+	unsigned int seeding;		/* the one that these were drawn from */
+	unsigned int repeats;
+	u64 state;			/* the hash of its registers when it last stopped */
+
+	/* For a random schedule. */
+	unsigned int age;		/* in occasions */
+	unsigned int steps, seeking;
+	u64 sleeps, wakes;		/* `nvcsw` + 1 when it was last seen awake; how often it woke */
+	enum nl_occasion { NL_NO_OCCASION, NL_AFTER_CALL, NL_AFTER_SITE, NL_BEFORE_STORE } occasion;
+	unsigned long fault;		/* the address of that store */
+	unsigned long retake;		/* a page to write-protect after the next step */
+	bool stalled, is_parent;
+	bool lingers;			/* its next stall is as long as any */
+	bool owes_steps;		/* a system call came before the last of them */
+	struct nl_torn {
+		void __user *at;
+		unsigned long next;	/* the address after the instruction */
+		u64 old;
+		unsigned int size;
+	} torn;
+};
+
+extern struct nl_schedule_state {
+	u64 waiting;			/* the cores that run a proven wait */
+	bool random;
+} nl_schedule;
+
+void nl_seed_schedule(const struct nl_seed *seed);
+void nl_schedule_child(struct task_struct *child, bool is_thread);
+void nl_note_entry(void);
+void nl_follow_schedule(void);
+void nl_handle_site(void);
+void nl_count_site(enum nl_site kind);
+void nl_stepped(void);
+u64 nl_hash_registers(const unsigned long *regs);
+unsigned int nl_count_repeats(void);
+
+static inline struct nl_thread *nl_thread(struct task_struct *task)
+{
+	return (void *)task + arch_task_struct_size - sizeof(struct nl_thread);
+}
+
+static __always_inline bool nl_is_counted(void)
+{
+	return read_thread_flags() & NL_COUNTED_FLAGS;
+}
+
 /* time/burst.c */
+u64 nl_host_time(int clock);
 u64 nl_cpu_time(void);
+void nl_forgive(u64 time);
+void nl_burst_skip(u64 time);
+void nl_meter_start(void);
+bool nl_meter_stop_slowly(void);
 void nl_burst_resume(void);
 void nl_burst_pause(bool by_signal);
 bool nl_pay(u64 debt, bool in_user);
@@ -120,24 +190,113 @@ u64 nl_take_burst(u32 ending);
 
 extern unsigned long nl_bursts;
 
+/* Stops measuring the kernel's work for this thread. True if it was being measured. */
+static __always_inline bool nl_meter_stop(void)
+{
+	return unlikely(nl_identity.speed) && nl_meter_stop_slowly();
+}
+
+/* Leaves the rest of a scope out of the thread's CPU time. */
+DEFINE_CLASS(nl_unmetered, bool, if (_T) nl_meter_start(), nl_meter_stop(), void)
+
 /* The thread pays for its burst and for entering. False if it was killed meanwhile. */
 static __always_inline bool nl_end_burst(u32 ending, u64 cost)
 {
 	nl_bursts++;
 	current->thread.cuts = 0;
+	if (unlikely(nl_is_counted() || nl_schedule.waiting || nl_schedule.random))
+		nl_note_entry();
 	if (likely(!nl_identity.speed && nl_spend_quietly(cost)))
 		return true;
 	return nl_end_burst_slowly(ending, cost);
 }
 
-/* time/spin.c */
-void nl_watch_for_spins(void);
-void nl_reset_spin_watch(void);
-bool nl_is_spinning(void);
+/* time/look.c. A tick is CPU time, which the host rounds up to its own. */
+#define NL_TICK	(4 * NSEC_PER_MSEC)
+
+enum nl_place { NL_IN_KERNEL, NL_IN_STUB, NL_IN_PROGRAM };
+
+extern bool nl_wants_look;
+
+void nl_start_looking(void);
+void nl_reset_looks(void);
+void nl_look_soon(void);
+void nl_look_on_exit(void);
+bool nl_look(struct sigcontext *context, bool is_tick, enum nl_place place);
+bool nl_continue_probe(struct sigcontext *context, bool is_step);
+void nl_act_on_look(void);
+
+/* time/wait.c */
+#define NL_MOST_STEPS	65536
+enum nl_probing { NL_PROBING, NL_PROVEN, NL_DISPROVEN, NL_TOO_LONG };
+
+enum nl_probing nl_start_probe(struct sigcontext *context, unsigned int limit);
+enum nl_probing nl_probe_step(struct sigcontext *context);
+void nl_stop_probe(struct sigcontext *context);
+bool nl_is_probing(void);
+void nl_wait(void);
+void nl_alert_waiters(void);
+
+/* time/spin.c. Virtual time that is this much slower than real time stands still. */
+#define NL_STANDSTILL_RATIO 100
+
+void nl_reset_stretch(void);
+u64 nl_stretch(void);
+bool nl_must_cut(u64 time);
 void nl_cut_spin(void);
+void nl_report_spin(enum nl_spin_kind kind, u64 length, const char *text, unsigned int size);
+
+/* time/standstill.c */
+bool nl_is_standstill(bool is_busy);
+void nl_tell_of_standstill(enum nl_spin_kind kind);
+
+/* code/sites.c. Stubs count down these, for the thread that runs. */
+extern struct nl_counters {
+	unsigned long rax;		/* put aside meanwhile */
+	u64 left[NL_COUNTED_KINDS];
+	struct nl_thread *owner;
+} nl_counters;
+
+bool nl_site_trapped(unsigned long ip);
+unsigned long nl_site_resume_address(unsigned long ip);
+bool nl_is_site_stub(unsigned long ip);
+bool nl_site_step_is_whole(unsigned long ip);
+enum nl_site nl_leave_site_stub(unsigned long *regs);
+void nl_forget_sites(unsigned long start, unsigned long end);
+
+/* code/stubs.c */
+void nl_evict_stubs(unsigned long start, unsigned long end);
+void nl_check_stubs(struct mm_struct *mm);
+long nl_unmap_around_stubs(unsigned long start, unsigned long end);
+
+/* code/marks.c */
+extern bool nl_seat_counts;
+
+void nl_set_counting(bool on);
+bool nl_protect(unsigned long start, unsigned long end, int prot);
+void nl_plug_leaks(const struct inode *inode, unsigned long start, unsigned long end,
+		   u64 offset, int prot);
+void nl_open_page(const struct inode *inode, unsigned long page, unsigned long origin,
+		  unsigned long start, unsigned long end);
+long nl_map_code(unsigned long page, unsigned long pfn);
+
+/* code/frames.c */
+#define NL_PROT_MARKED	0x100		/* it has to be mapped by nl_map_code() */
+
+extern u8 *nl_frame_states;
+extern unsigned long nl_code_end_pfn, nl_vdso_pfn;
+
+int nl_frame_rights(unsigned long pfn, int prot);
+void nl_frame_runs(unsigned long pfn, unsigned long address);
+void nl_frames_freed(unsigned long pfn, unsigned long count);
+bool nl_mend_copy(unsigned long ip);
+
+/* code/symbol.c */
+int nl_describe_address(unsigned long address, char *text, size_t room);
 
 /* entry/trap.c */
 void nl_catch_signals(void);
+void nl_catch_vsyscalls(void);
 void nl_handle_signal(void);
 u64 nl_signal_cost(void);
 
@@ -148,16 +307,19 @@ void nl_system_call(void);
 void nl_leave_kernel(void);
 
 extern bool nl_in_user;
+extern unsigned long nl_user_ip;
 
 static __always_inline void nl_enter_kernel(bool by_signal)
 {
 	nl_in_user = false;
+	if (unlikely(nl_counters.owner))
+		memcpy(nl_counters.owner->left, nl_counters.left, sizeof(nl_counters.left));
 	if (unlikely(nl_identity.speed))
 		nl_burst_pause(by_signal);
 }
 
 /* entry/signal.c */
-struct sigcontext;
+void nl_copy_registers(unsigned long *regs, const struct sigcontext *context);
 void nl_take_registers(const struct sigcontext *context);
 void nl_deliver_signal(void);
 
@@ -167,14 +329,20 @@ extern struct nl_spilled { unsigned long rcx, r11; } nl_spilled;
 void nl_trap_instructions(void);
 bool nl_emulate(void);
 void nl_handle_counter(void);
-void nl_plug_leaks(const struct inode *inode, unsigned long start, unsigned long end,
-		   u64 offset, int prot);
+void nl_enter_from_stub(void);
+unsigned int nl_leak_kinds(void);
 
 /* entry/callsite.c */
 void nl_note_call_site(unsigned long after);
 void nl_forget_call_sites(unsigned long start, unsigned long end);
 unsigned long nl_resume_address(unsigned long ip);
 unsigned long nl_stub_origin(unsigned long ip);
+bool nl_call_step_is_whole(unsigned long ip);
+
+static inline bool nl_is_call_stub(unsigned long ip)
+{
+	return ip - NL_STUBS_AT < NL_STUBS_SIZE;
+}
 
 /* entry/fpu.c */
 void nl_fpu_setup(void);
@@ -214,7 +382,7 @@ void nl_sync_vmalloc(void);
 
 /* memory/views.c */
 struct vm_area_struct *nl_find_view(struct mm_struct *mm, unsigned long address);
-void nl_map_view(struct vm_area_struct *vma);
+void nl_map_view(struct vm_area_struct *vma, unsigned long address, unsigned int access);
 bool nl_view_is_at_hand(struct vm_area_struct *vma, unsigned long address);
 bool nl_forget_views(unsigned long *start, unsigned long *end);
 void nl_check_views(struct mm_struct *mm, unsigned long start, unsigned long end);
@@ -229,6 +397,10 @@ void nl_leave_for_turn(void);
 void nl_take_seat(struct mm_struct *mm);
 void nl_withdraw(struct mm_struct *mm, unsigned long start, unsigned long end, int keep);
 void nl_count_mapping(void);
+void nl_layout_changed(struct mm_struct *mm);
+
+/* memory/uaccess.c. Where the kernel has a user address, if it is in the page tables. */
+void *nl_resident(unsigned long address);
 
 static inline void nl_clear(void *to, size_t size)
 {

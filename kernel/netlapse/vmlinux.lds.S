@@ -51,8 +51,10 @@ SECTIONS
 	/* Whole huge pages, where the host can give them. */
 	.fill : { BYTE(0) . = ALIGN(0x200000); }
 
-	. = NL_RAM_AT - 0x100000;
+	. = NL_RAM_AT - 0x900000;
 	.host (NOLOAD) : {
+		*(.bss..roomy)
+		. = 0x800000;
 		*(.bss..seat)
 		. = ALIGN(PAGE_SIZE);
 		nl_host_state = .;

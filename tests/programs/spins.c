@@ -90,7 +90,7 @@ CASE(on_ring)
 		;
 }
 
-/* Nearly all its time goes to answering an instruction that costs no virtual time. */
+/* Nearly all its time goes to answering the instruction. */
 __attribute__((target("rdrnd"))) static void draw_until_flag(void)
 {
 	unsigned number;
@@ -102,6 +102,132 @@ __attribute__((target("rdrnd"))) static void draw_until_flag(void)
 CASE(while_trapping)
 {
 	handle(SIGALRM, set_on_signal, SA_RESTART);
-	alarm_every(WAIT_US);
+	usleep(WAIT_US);
+	alarm_every(500);
 	draw_until_flag();
+}
+
+/* The rest count their turns, so their state never repeats. */
+static volatile long turns;
+
+static void wait_on_thread(void (*wait)(volatile int *))
+{
+	pthread_t thread;
+
+	CHECK(!pthread_create(&thread, NULL, set_later, NULL));
+	wait(&flag);
+	CHECK(flag && !pthread_join(thread, NULL));
+}
+
+#define WAIT(label, turn)                                                         \
+	__attribute__((noinline)) static void label##_loop(volatile int *awaited) \
+	{                                                                         \
+		for (; !*awaited; turns++)                                        \
+			turn;                                                     \
+	}                                                                         \
+	CASE(label) { wait_on_thread(label##_loop); }
+
+static int word;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+WAIT(pausing, _mm_pause())
+WAIT(adding, __atomic_fetch_add(&word, 1, __ATOMIC_SEQ_CST))
+WAIT(exchanging, __atomic_exchange_n(&word, 1, __ATOMIC_SEQ_CST))
+WAIT(locking, (pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex)))
+WAIT(only_counting, )
+
+CASE(pausing_on_process)
+{
+	volatile int *shared = (void *)map_pages(1, RW, MAP_SHARED);
+
+	if (!fork()) {
+		usleep(WAIT_US);
+		*shared = 1;
+		_exit(0);
+	}
+	pausing_loop(shared);
+}
+
+/* 1: inc %rax; THE SITE; cmpl $0, (%rdi); je 1b; ret */
+static void wait_in_generated(const char *site, int prot)
+{
+	char *code = map_pages(1, RW, MAP_PRIVATE) + 1000;
+	int size = sprintf(code, "\x48\xff\xc0%s\x83\x3f%c\x74", site, 0);
+
+	code[size] = -size - 1;
+	code[size + 1] = '\xc3';
+	CHECK(!mprotect(code - 1000, PAGE, prot));
+	wait_on_thread((void *)code);
+}
+
+CASE(pausing_in_generated_code)
+{
+	wait_in_generated("\xf3\x90", PROT_READ | PROT_EXEC);
+}
+
+CASE(locking_in_generated_code)
+{
+	/* lock incl -8(%rsp) */
+	wait_in_generated("\xf0\xff\x44\x24\xf8", RW | PROT_EXEC);
+}
+
+/* Two threads hand a turn back and forth. */
+#define HANDOVERS 200
+
+static volatile long turn;
+
+static void *play(void *first)
+{
+	for (long next = (long)first; next < HANDOVERS; next += 2) {
+		while (turn != next)
+			;
+		turn = next + 1;
+	}
+	return NULL;
+}
+
+CASE(taking_turns)
+{
+	pthread_t thread;
+
+	usleep(WAIT_US);
+	CHECK(!pthread_create(&thread, NULL, play, (void *)1));
+	play(0);
+	CHECK(!pthread_join(thread, NULL) && turn == HANDOVERS);
+}
+
+/* Each turn writes memory and calls the C library, yet leaves all as it was. */
+static void format_until(volatile int *awaited)
+{
+	char text[32];
+
+	while (!*awaited)
+		snprintf(text, sizeof(text), "%d %s", *awaited, "and so on");
+}
+
+CASE(busily)
+{
+	wait_on_thread(format_until);
+}
+
+/* One thread alone is not counted, so its pauses must not get in the way of a proof. */
+CASE(pausing_on_signal)
+{
+	handle(SIGALRM, set_on_signal, SA_RESTART);
+	alarm_every(WAIT_US);
+	while (!flag)
+		_mm_pause();
+}
+
+CASE(pausing_on_signal_after_threads)
+{
+	pid_t child;
+
+	pausing();
+	flag = 0;
+	if (!(child = fork())) {
+		pausing_on_signal();
+		_exit(0);
+	}
+	CHECK(status_of(child) == 0);
 }

@@ -27,10 +27,12 @@ pub const VERSION: u8 = 5;
 
 /// A bit for each addition to this version. Checkpoints record them with their agent, and
 /// `docs/checkpoint-format.md` says how to add one.
-pub const CAPABILITIES: u64 = CAN_CONTAIN | CAN_QUEUES;
+pub const CAPABILITIES: u64 = CAN_CONTAIN | CAN_QUEUES | CAN_SCHEDULE;
 
 /// [`Order::Provide`], [`Order::Run`] and [`Order::Stop`].
 pub const CAN_CONTAIN: u64 = 1 << 0;
+/// [`Order::ScheduleAtRandom`].
+pub const CAN_SCHEDULE: u64 = 1 << 2;
 
 /// It sets up step marking, DualPI2 and classes. A checkpoint without it has no link with those.
 pub const CAN_QUEUES: u64 = 1 << 1;
@@ -88,6 +90,8 @@ pub enum Order {
     Run(Box<Process>, Manner),
     /// Signals a process of [`Order::Run`], which then does not start again.
     Stop { id: ProcessId, signal: u8 },
+    /// Has the kernel stall threads, and preempt them anywhere, as its seed has it.
+    ScheduleAtRandom,
 }
 
 impl Order {
@@ -103,6 +107,7 @@ impl Order {
             | Self::Handle(..)
             | Self::Relay(..) => 0,
             Self::Provide(_) | Self::Run(..) | Self::Stop { .. } => CAN_CONTAIN,
+            Self::ScheduleAtRandom => CAN_SCHEDULE,
         }
     }
 }

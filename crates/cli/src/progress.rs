@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use netlapse_engine::{Phase, Progress};
+use netlapse_engine::{Phase, Progress, Standstill};
 use netlapse_kernel::Observer;
 use netlapse_report::text::{seconds, speed};
 use netlapse_session::{Context, Rescue, Status};
@@ -126,7 +126,10 @@ impl Watch {
             let mut meter = Meter::default();
             // Dropping the sender ends the wait at once.
             while ended.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
-                line.show(&meter.describe(CONTROL.progress(), hosts, start.elapsed()));
+                let (progress, wall) = (CONTROL.progress(), start.elapsed());
+                let usual = meter.describe(progress, hosts, wall);
+                let standstill = CONTROL.standstills().current();
+                line.show(&standstill.map_or(usual, |it| describe_standstill(&it, progress)));
             }
         });
         Self(Some((working, drawer)))
@@ -140,6 +143,18 @@ impl Drop for Watch {
             let _ = drawer.join();
         }
     }
+}
+
+/// The culprit comes first, as a narrow terminal cuts the line short.
+fn describe_standstill(standstill: &Standstill, progress: Progress) -> String {
+    format!(
+        "still for {} s at {}: {} (`{}`) {}",
+        standstill.wall_seconds,
+        seconds(progress.virtual_time.as_secs_f64()),
+        standstill.process,
+        standstill.command,
+        standstill.reason
+    )
 }
 
 /// Recent readings of virtual and wall time, in seconds.

@@ -1,10 +1,13 @@
 //! How a caller watches and interrupts a run.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use netlapse_units::Time;
+
+use crate::standstills::Standstills;
 
 /// How long a run may take to notice an interrupt or a lack of memory.
 pub const WATCH_INTERVAL: Duration = Duration::from_millis(25);
@@ -16,6 +19,7 @@ pub struct Control {
     phase: AtomicUsize,
     hosts_started: AtomicUsize,
     now: AtomicU64,
+    standstills: OnceLock<Standstills>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +45,7 @@ impl Control {
             phase: AtomicUsize::new(Phase::Booting as usize),
             hosts_started: AtomicUsize::new(0),
             now: AtomicU64::new(0),
+            standstills: OnceLock::new(),
         }
     }
 
@@ -60,6 +65,10 @@ impl Control {
             hosts_started: self.hosts_started.load(Relaxed),
             virtual_time: Time::from_nanos(self.now.load(Relaxed)),
         }
+    }
+
+    pub fn standstills(&self) -> &Standstills {
+        self.standstills.get_or_init(Standstills::default)
     }
 
     pub(crate) fn enter(&self, phase: Phase) {

@@ -20,6 +20,7 @@ mod save;
 mod share;
 mod sim;
 mod sink;
+mod standstills;
 mod supervisor;
 mod team;
 
@@ -41,6 +42,7 @@ pub use inputs::{features, pack_programs, packed_kernels};
 pub use jobs::{End, Process, Progression};
 pub use netlapse_agent::{Command, Exec, Window};
 pub use netlapse_guest::cpu::{can_trap_cpuid, feature_names};
-pub use netlapse_outcome::{Ending, Outcome, Pace};
+pub use netlapse_outcome::{Ending, Outcome, Pace, Standstill};
 pub use options::{OnStart, Options, Places, Schedule};
 pub use save::{Resumption, decode_scenario, encode_scenario};
+pub use standstills::Standstills;

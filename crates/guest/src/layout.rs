@@ -19,8 +19,9 @@ mirror! {
     MAX_CORES: usize = 64;
     NEVER: u64 = u64::MAX;
 
+    CAN_PREEMPT: u64 = 1;
     CAN_CATALOG: u64 = 2;
-    CAPABILITIES: u64 = CAN_CATALOG;
+    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -68,14 +69,20 @@ mirror! {
     FREE: u16 = 9;
     USED: u16 = 10;
     QUEUE: u16 = 11;
+    SPIN: u16 = 12;
+
+    SPIN_CUT: u32 = 0;
+    SPIN_BURST: u32 = 1;
+    SPIN_CALLS: u32 = 2;
 
     MAX_PAYLOAD: usize = 1 << 20;
 }
 
-/// The sizes of `struct nl_record`, `nl_burst`, `nl_cut`, `nl_queue`, `nl_span` and `nl_used`.
+/// The sizes of `struct nl_record`, `nl_burst` and so on.
 pub const RECORD_SIZE: usize = 16;
 pub const BURST_SIZE: usize = 16;
 pub const CUT_SIZE: usize = 24;
+pub const SPIN_SIZE: usize = 40;
 pub const QUEUE_SIZE: usize = 12;
 pub const SPAN_SIZE: usize = 16;
 pub const USED_SIZE: usize = 16;
@@ -139,6 +146,7 @@ mod tests {
         claim("sizeof(struct nl_queue)", &QUEUE_SIZE);
         claim("sizeof(struct nl_span)", &SPAN_SIZE);
         claim("sizeof(struct nl_used)", &USED_SIZE);
+        claim("sizeof(struct nl_spin)", &SPIN_SIZE);
         claim("sizeof(struct nl_cut)", &CUT_SIZE);
         claim("offsetof(struct nl_cut, comm)", &8);
 

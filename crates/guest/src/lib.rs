@@ -24,5 +24,5 @@ pub use channel::{Channel, Machine, Status};
 pub use disk::Disk;
 pub use image::{Image, empty_ram};
 pub use keeper::{Keeper, Launch, Loss, OnLoss, Ram};
-pub use record::{Body, Corrupt, Record, Spans, Used};
+pub use record::{Body, Corrupt, Record, Spans, Spin, Used};
 pub use spawn::Programs;

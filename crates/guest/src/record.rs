@@ -4,9 +4,11 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
 use crate::layout::{
-    self, BURST_SIZE, CUT_SIZE, MAX_PAYLOAD, QUEUE_SIZE, RECORD_SIZE, SPAN_SIZE, USED_SIZE,
+    self, BURST_SIZE, CUT_SIZE, MAX_PAYLOAD, QUEUE_SIZE, RECORD_SIZE, SPAN_SIZE, SPIN_SIZE,
+    USED_SIZE,
 };
 
 /// What a guest wrote makes no sense, as after a wild pointer in one of its programs.
@@ -36,9 +38,11 @@ pub enum Body<'a> {
     Fatal(&'a [u8]),
     /// Whole `struct nl_burst`s.
     Bursts(&'a [u8]),
-    Cut {
+    /// A process that has not given way by itself.
+    Spin {
         session: u32,
         command: &'a [u8],
+        spin: Spin<'a>,
     },
     Parted(&'a [u8]),
     /// What the qdisc of a port holds, and has dropped since the last such record.
@@ -50,6 +54,14 @@ pub enum Body<'a> {
     },
     Free(Spans<'a>),
     Used(Used<'a>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Spin<'a> {
+    /// It was cut: at this address, which has this name, if the kernel has `CAN_PREEMPT`.
+    Cut(Option<(u64, &'a [u8])>),
+    /// Virtual time has stood still for this long, or nearly so if it is making calls.
+    Standstill { length: Duration, calls: bool },
 }
 
 /// A file of this machine that the guest has opened, as it was then.
@@ -118,10 +130,18 @@ fn body(kind: u16, port: u16, bytes: &[u8]) -> Result<Body<'_>, Corrupt> {
         layout::LOG => Body::Log(bytes),
         layout::FATAL => Body::Fatal(bytes),
         layout::BURST if bytes.len().is_multiple_of(BURST_SIZE) => Body::Bursts(bytes),
-        layout::CUT if bytes.len() == CUT_SIZE => Body::Cut {
-            session: u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]),
-            command: bytes[8..].split(|&byte| byte == 0).next().unwrap_or(&[]),
-        },
+        layout::CUT if bytes.len() == CUT_SIZE => spinner(bytes, Spin::Cut(None)),
+        layout::SPIN if bytes.len() >= SPIN_SIZE => {
+            let field = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+            let spin = match u32::from_le_bytes(bytes.as_chunks().0[1]) {
+                layout::SPIN_CUT => Spin::Cut(Some((field(3), &bytes[SPIN_SIZE..]))),
+                kind => Spin::Standstill {
+                    length: Duration::from_nanos(field(4)),
+                    calls: kind == layout::SPIN_CALLS,
+                },
+            };
+            spinner(bytes, spin)
+        }
         layout::QUEUE if bytes.len() == QUEUE_SIZE => {
             let field = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
             Body::Queue {
@@ -142,6 +162,16 @@ fn body(kind: u16, port: u16, bytes: &[u8]) -> Result<Body<'_>, Corrupt> {
     })
 }
 
+/// Both `struct nl_cut` and `struct nl_spin` name their process in this way.
+fn spinner<'a>(bytes: &'a [u8], spin: Spin<'a>) -> Body<'a> {
+    let mut names = bytes[8..CUT_SIZE].split(|&byte| byte == 0);
+    Body::Spin {
+        session: u32::from_le_bytes(bytes.as_chunks().0[0]),
+        command: names.next().unwrap_or_default(),
+        spin,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;
@@ -159,9 +189,16 @@ mod tests {
     #[test]
     fn a_cut_names_its_session_and_command() {
         let room = encoded(layout::CUT, b"\x2a\0\0\0\x2b\0\0\0spin\0junk\0\0\0\0\0\0\0");
-        let (session, command) = (42, &b"spin"[..]);
+        let (session, command, spin) = (42, &b"spin"[..], Spin::Cut(None));
         let body = read(&mut &room[..]).unwrap().body;
-        assert_eq!(body, Body::Cut { session, command });
+        assert_eq!(
+            body,
+            Body::Spin {
+                session,
+                command,
+                spin
+            }
+        );
     }
 
     #[test]

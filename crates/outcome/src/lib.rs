@@ -9,4 +9,5 @@ pub use pace::{Pace, Pacing};
 pub use ranks::{Costs, Limit, NodeCost, RankCost};
 pub use run::{
     CheckpointTaken, Effort, Ending, GatewayOutcome, HostOutcome, Outcome, ProcessOutcome,
+    Standstill,
 };

@@ -143,6 +143,29 @@ pub struct Effort {
     pub turns: u64,
     pub checkpoints: Vec<CheckpointTaken>,
     pub ranks: Option<Costs>,
+    pub standstills: Vec<Standstill>,
+}
+
+/// A process has kept virtual time from moving, or nearly so.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standstill {
+    pub host: String,
+    /// As `host.process`, or in words if the scenario did not start it.
+    pub process: String,
+    pub command: String,
+    /// The longest that it has gone on for, in real time.
+    pub wall_seconds: u64,
+    pub reason: String,
+}
+
+impl std::fmt::Display for Standstill {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            out,
+            "virtual time stood still for {} s, on host {}: {} (`{}`) {}",
+            self.wall_seconds, self.host, self.process, self.command, self.reason
+        )
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -275,6 +275,11 @@ fn footer(summary: &Summary, out: &Path) -> String {
         }
         text += &more(reasons.len().saturating_sub(REASONS), "reason", "reasons");
     }
+    for standstill in summary.standstills.iter().take(REASONS) {
+        text += &format!("{standstill}\n");
+    }
+    let untold = summary.standstills.len().saturating_sub(REASONS);
+    text += &more(untold, "standstill", "standstills");
     if let Some(end) = summary.samples_stopped_seconds {
         let end = seconds(end);
         text += &format!("flows.csv and queues.csv were full at {end}; try a longer `sample`\n");

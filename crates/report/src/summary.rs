@@ -37,6 +37,7 @@ pub struct Summary {
     pub inputs: Option<String>,
     pub repeatable: bool,
     pub unrepeatable_because: Vec<String>,
+    pub standstills: Vec<outcome::Standstill>,
     pub resumed_from: Option<ResumedFrom>,
     pub pace: Option<crate::pace::PaceSummary>,
     pub gateways: Vec<outcome::GatewayOutcome>,
@@ -189,6 +190,7 @@ impl Summary {
         self.windows = outcome.effort.windows;
         self.turns = outcome.effort.turns;
         self.checkpoints = outcome.effort.checkpoints.iter().map(Into::into).collect();
+        self.standstills = outcome.effort.standstills;
         self.ranks = outcome.effort.ranks.map(Into::into);
         self.digest = Some(outcome.digest);
         self.inputs = outcome.inputs.map(|it| it.hash().to_string());

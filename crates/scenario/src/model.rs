@@ -210,7 +210,8 @@ pub struct Host {
     /// From 1 to 64.
     pub cores: u32,
     pub cpu: Cpu,
-    /// Real CPU time after which a thread that never enters the kernel may be preempted.
+    pub schedule: Schedule,
+    /// Real CPU time after which a thread that gives way nowhere may be cut.
     pub spin_limit: Span,
     /// The interval of interrupt moderation; zero turns it off, and `None` fits it to each link.
     pub moderation: Option<Span>,
@@ -256,6 +257,15 @@ pub struct Disk {
     /// What each request takes besides its transfer; may be zero.
     pub latency: Span,
     pub rate: Rate,
+}
+
+/// Where a host's threads give way to each other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Schedule {
+    /// At their locks and atomic instructions.
+    Steady,
+    /// Anywhere, and they are stalled too.
+    Random,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

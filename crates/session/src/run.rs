@@ -144,6 +144,9 @@ impl<'a> Run<'a> {
             let _ = folder.upgrade().map(|it| leave_summary(&it, &summary));
         }));
 
+        let (listener, standstills) = (Arc::clone(observer), self.context.control.standstills());
+        standstills.listen(move |standstill| listener.note(&standstill.to_string()));
+
         let watched = driver
             .is_none()
             .then(|| observer.watch(scenario.host_count()));

@@ -119,6 +119,7 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 	union {
 		struct nl_identity identity;
 		struct nl_seed seed;
+		struct nl_schedule schedule;
 		struct nl_nic nic;
 		struct nl_disk disk;
 		struct nl_drift drift;
@@ -142,6 +143,8 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 	case NL_RESEED:
 		nl_reseed(&argument.seed);
 		return 0;
+	case NL_SET_SCHEDULE:
+		return nl_set_schedule(&argument.schedule);
 	case NL_ADD_NIC:
 		return nl_nic_add(&argument.nic);
 	case NL_SET_NIC:

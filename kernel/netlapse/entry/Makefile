@@ -2,4 +2,3 @@
 # Between programs and the kernel.
 
 obj-y += entry.o trap.o syscall.o signal.o emulate.o callsite.o task.o fpu.o
-obj-y += leaks.o leaks-scan.o

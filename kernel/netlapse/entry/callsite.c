@@ -11,18 +11,18 @@
 #include <linux/mman.h>
 #include <linux/unaligned.h>
 
-#include "../machine.h"
+#include "../code/sites.h"
 
 /* A patch costs about as much as this many signals. */
 #define HITS_TO_PATCH	7
 #define SYSCALL_OPCODE	0x05
-#define JUMP_SIZE	5
 #define MOST_PATCHES	255
 #define SITE_BITS	8
 
 /* The code that a site jumps to. */
 struct stub {
-	u8 code[48];
+	u8 code[47];
+	u8 behind;			/* bytes after the instruction that it holds */
 	unsigned long origin;		/* of the jump */
 	unsigned long after;		/* the instruction; 0 once the patch is gone */
 };
@@ -51,12 +51,27 @@ unsigned long nl_resume_address(unsigned long ip)
 	return stub && stub->after == ip ? (unsigned long)stub->code + RESUME_AT : ip;
 }
 
-/* Only a stub's first instruction can fault, and that is safe to do again. */
+static struct stub *stub_at(unsigned long ip)
+{
+	return (struct stub *)ALIGN_DOWN(ip, sizeof(struct stub));
+}
+
+/* Whether a single step that has led here has done an instruction of the program's. */
+bool nl_call_step_is_whole(unsigned long ip)
+{
+	struct stub *stub = stub_at(ip);
+	unsigned int at = ip - (unsigned long)stub;
+
+	return at && at == (stub->behind ? RESUME_AT + stub->behind : stub->after - 2 - stub->origin);
+}
+
+/* A thread stops in a stub only before or after an instruction that the stub holds. */
 unsigned long nl_stub_origin(unsigned long ip)
 {
-	if (ip < NL_STUBS_AT || ip >= NL_STUBS_AT + NL_STUBS_SIZE)
-		return ip;
-	return ((struct stub *)ALIGN_DOWN(ip, sizeof(struct stub)))->origin;
+	struct stub *stub = stub_at(ip);
+	unsigned int at = ip - (unsigned long)stub;
+
+	return at < RESUME_AT ? stub->origin + at : stub->after + at - RESUME_AT;
 }
 
 void nl_forget_call_sites(unsigned long start, unsigned long end)
@@ -82,19 +97,8 @@ void nl_forget_call_sites(unsigned long start, unsigned long end)
 static u8 *put_jump(u8 *at, unsigned long from, unsigned long to)
 {
 	*at = 0xe9;
-	put_unaligned_le32(to - (from + JUMP_SIZE), at + 1);
-	return at + JUMP_SIZE;
-}
-
-/* Opcodes that user code cannot run: invalid ones, and port I/O. */
-static bool always_traps(u8 opcode)
-{
-	static const u8 opcodes[] = {
-		0x06, 0x07, 0x0e, 0x16, 0x17, 0x1e, 0x1f, 0x27, 0x2f, 0x37, 0x3f, 0x60,
-		0x61, 0x6c, 0x6d, 0x6e, 0x6f, 0xce, 0xec, 0xed, 0xee, 0xef, 0xf4, 0xfa, 0xfb,
-	};
-
-	return memchr(opcodes, opcode, sizeof(opcodes));
+	put_unaligned_le32(to - (from + NL_JUMP_SIZE), at + 1);
+	return at + NL_JUMP_SIZE;
 }
 
 /* A jump that covers the start of an instruction must have a byte there that traps. */
@@ -103,9 +107,9 @@ static struct stub *find_stub(unsigned long origin, bool covers)
 	struct stub *stub = (void *)NL_STUBS_AT, *end = (void *)NL_STUBS_AT + NL_STUBS_SIZE;
 
 	for (; stub < end; stub++) {
-		unsigned long distance = (unsigned long)stub - (origin + JUMP_SIZE);
+		unsigned long distance = (unsigned long)stub - (origin + NL_JUMP_SIZE);
 
-		if ((!covers || always_traps(distance >> 8)) && !stub->after)
+		if ((!covers || nl_always_traps(distance >> 8)) && !stub->after)
 			return stub;
 	}
 	return NULL;
@@ -181,7 +185,8 @@ static void patch(unsigned long after)
 
 	/* One page holds all that is looked at, so all of it is mapped, and goes at once. */
 	if (after - page < 9 || after - page > PAGE_SIZE - 6 || sites.count == MOST_PATCHES ||
-	    NL_STUBS_AT + NL_STUBS_SIZE - page >= SZ_2G || !nl_find_view(current->mm, after))
+	    NL_STUBS_AT + NL_STUBS_SIZE - page >= SZ_2G || !nl_find_view(current->mm, after) ||
+	    nl_sites_overlap(after - 9, after + 6))
 		return;
 	if (((u8 *)after)[-1] == SYSCALL_OPCODE)
 		before = movable_before((u8 *)after - 2, nl_regs(current)[HOST_AX]);
@@ -196,6 +201,7 @@ static void patch(unsigned long after)
 		return;
 
 	write_stub(stub, (u8 *)after, before, behind);
+	stub->behind = behind;
 	stub->origin = origin;
 	stub->after = after;
 	put_jump((u8 *)origin, origin, (unsigned long)stub);

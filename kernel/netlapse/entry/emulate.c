@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Instructions through which the host would show: rdtsc, cpuid, rdrand, rdseed and rdpid. */
-#include <linux/mman.h>
 #include <linux/prctl.h>
 #include <linux/random.h>
 #include <linux/sched/clock.h>
 #include <linux/uaccess.h>
 #include <asm/prctl.h>
 
-#include "../machine.h"
+#include "../code/sites.h"
 
 #define ARITHMETIC_FLAGS (X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF | \
 			  X86_EFLAGS_SF | X86_EFLAGS_OF)
@@ -17,12 +16,18 @@ enum { EAX, EBX, ECX, EDX };
 
 static bool cpuid_traps __seat_state;
 
-/* Host processes inherit both settings. Not every processor can trap cpuid. */
+/* Host processes inherit both settings. Where cpuid cannot be trapped, it is marked. */
 void nl_trap_instructions(void)
 {
 	if (nl_host(prctl, PR_SET_TSC, PR_TSC_SIGSEGV))
 		nl_die("this machine's kernel does not let rdtsc be trapped");
 	cpuid_traps = !nl_host(arch_prctl, ARCH_SET_CPUID, 0);
+}
+
+/* The sites to mark wherever they are. */
+unsigned int nl_leak_kinds(void)
+{
+	return BIT(NL_LEAK) | (cpuid_traps ? 0 : BIT(NL_CPUID));
 }
 
 static void hide_host(u32 leaf, u32 subleaf, u32 result[4])
@@ -64,43 +69,61 @@ static void hide_host(u32 leaf, u32 subleaf, u32 result[4])
 	}
 }
 
-void nl_host_cpuid(u32 leaf, u32 subleaf, u32 result[4])
+static void run_cpuid(u32 leaf, u32 subleaf, u32 to[4])
 {
-	if (cpuid_traps)
-		nl_host(arch_prctl, ARCH_SET_CPUID, 1);
 	asm volatile("cpuid"
-		     : "=a" (result[EAX]), "=b" (result[EBX]), "=c" (result[ECX]), "=d" (result[EDX])
+		     : "=a" (to[EAX]), "=b" (to[EBX]), "=c" (to[ECX]), "=d" (to[EDX])
 		     : "a" (leaf), "c" (subleaf));
-	if (cpuid_traps)
-		nl_host(arch_prctl, ARCH_SET_CPUID, 0);
-	hide_host(leaf, subleaf, result);
 }
 
-/* Turns such instructions in a private mapping of a host file into ud2. */
-void nl_plug_leaks(const struct inode *inode, unsigned long start, unsigned long end, u64 offset,
-		   int prot)
+static bool has_two_kinds_of_core(void)
 {
-	unsigned int count;
-	const u64 *leak = nl_host_file_leaks(inode, &count);
-	bool writable = false;
+	static enum { UNKNOWN, ONE, TWO } kinds __host_state;
+	u32 intel[4], amd[4], limit[4];
 
-	for (; count; count--, leak++) {
-		u64 second = *leak + 1;
-
-		if (second < offset || second - offset >= end - start)
-			continue;
-		writable = writable || !nl_host(mprotect, start, end - start, prot | PROT_WRITE);
-		if (writable)
-			*(u8 *)(start + second - offset) = 0x0b;
+	if (!kinds) {
+		run_cpuid(7, 0, intel);
+		run_cpuid(0x80000000, 0, limit);
+		run_cpuid(0x80000026, 0, amd);
+		kinds = intel[EDX] & BIT(15) || (limit[EAX] >= 0x80000026 && amd[EAX] & BIT(30)) ? TWO : ONE;
 	}
-	if (writable)
-		nl_host(mprotect, start, end - start, prot);
+	return kinds == TWO;
+}
+
+/* Where cores differ, the answer is always that of the first one that we may run on. */
+static void ask_processor(u32 leaf, u32 subleaf, u32 to[4])
+{
+	static unsigned long own[BITS_TO_LONGS(NL_MOST_HOST_CPUS)] __seat_roomy;
+	static typeof(own) first __seat_roomy;
+	bool moved = false;
+
+	if (cpuid_traps)
+		nl_host(arch_prctl, ARCH_SET_CPUID, 1);
+	if (has_two_kinds_of_core() && nl_host(sched_getaffinity, 0, sizeof(own), own) > 0) {
+		for (unsigned int cpu = 0; cpu < NL_MOST_HOST_CPUS && !moved; cpu++) {
+			__set_bit(cpu, first);
+			moved = !nl_host(sched_setaffinity, 0, sizeof(first), first);
+			__clear_bit(cpu, first);
+		}
+	}
+	run_cpuid(leaf, subleaf, to);
+	if (moved)
+		nl_host(sched_setaffinity, 0, sizeof(own), own);
+	if (cpuid_traps)
+		nl_host(arch_prctl, ARCH_SET_CPUID, 0);
+}
+
+void nl_host_cpuid(u32 leaf, u32 subleaf, u32 result[4])
+{
+	ask_processor(leaf, subleaf, result);
+	hide_host(leaf, subleaf, result);
 }
 
 static void emulate_cpuid(unsigned long *regs)
 {
 	u32 result[4];
 
+	nl_end_burst(NL_END_CLOCK, NL_CLOCK_READ_NS);
 	nl_cpuid(regs[HOST_AX], regs[HOST_CX], result);
 	regs[HOST_AX] = result[EAX];
 	regs[HOST_BX] = result[EBX];
@@ -116,10 +139,10 @@ static void emulate_rdtsc(unsigned long *regs)
 	regs[HOST_DX] = upper_32_bits(sched_clock());
 }
 
-/* What a patched rdtsc has put aside, to enter as a system call does. */
+/* What a stub has put aside, to enter as a system call does. */
 struct nl_spilled nl_spilled __seat_state;
 
-__visible void nl_handle_counter(void)
+void nl_enter_from_stub(void)
 {
 	unsigned long *regs = nl_regs(current);
 
@@ -128,24 +151,26 @@ __visible void nl_handle_counter(void)
 	regs[HOST_R11] = nl_spilled.r11;
 	regs[HOST_ORIG_AX] = -1;
 	PT_REGS_SYSCALL_NR(current_pt_regs()) = -1;
-	emulate_rdtsc(regs);
+}
+
+__visible void nl_handle_counter(void)
+{
+	nl_enter_from_stub();
+	emulate_rdtsc(nl_regs(current));
 	nl_leave_kernel();
 }
 
 /* Gives the instruction's length, or 0 if it is none of rdrand, rdseed and rdpid. */
 static unsigned int emulate_0fc7(unsigned long *regs, const u8 *code)
 {
-	static const u8 slots[16] = {
-		HOST_AX, HOST_CX, HOST_DX, HOST_BX, HOST_SP, HOST_BP, HOST_SI, HOST_DI,
-		HOST_R8, HOST_R9, HOST_R10, HOST_R11, HOST_R12, HOST_R13, HOST_R14, HOST_R15,
-	};
 	const u8 *at = code;
 	u8 prefix = *at == 0x66 || *at == 0xf3 ? *at++ : 0;
 	u8 rex = (*at & 0xf0) == 0x40 ? *at++ : 0;
-	unsigned long *target = &regs[slots[(at[2] & 7) | (rex & 1) << 3]];
+	unsigned long *target = &regs[nl_register_slots[(at[2] & 7) | (rex & 1) << 3]];
 
 	if (at[0] != 0x0f || at[1] != 0xc7 || at[2] < 0xf0)
 		return 0;
+	nl_end_burst(NL_END_CLOCK, NL_CLOCK_READ_NS);
 	if (prefix == 0xf3) {
 		*target = raw_smp_processor_id();
 		return at + 3 - code;

@@ -5,7 +5,6 @@
 #include <asm/processor-flags.h>
 
 /* Offsets in the saved registers, which are laid out as for ptrace. */
-#define SAVED_IP	(16 * 8)
 #define SAVED_FLAGS	(18 * 8)
 #define SAVED_SP	(19 * 8)
 
@@ -57,6 +56,14 @@ SYM_CODE_START(nl_counter_entry)
 	ENTER	nl_handle_counter
 SYM_CODE_END(nl_counter_entry)
 
+/* From a counted site's stub, with the program's rcx in rax. */
+SYM_CODE_START(nl_site_entry)
+	mov	%rax, nl_spilled(%rip)
+	mov	%r11, nl_spilled + 8(%rip)
+	mov	nl_counters(%rip), %rax
+	ENTER	nl_handle_site
+SYM_CODE_END(nl_site_entry)
+
 /* Leaves the signal stack for good: nothing is blocked, so no sigreturn is owed. */
 SYM_CODE_START(nl_enter_from_signal)
 	mov	nl_kernel_stack(%rip), %rsp
@@ -88,7 +95,7 @@ SYM_CODE_START_LOCAL(nl_exit)
 	pop	%rsp
 	jmp	*nl_user_ip(%rip)
 1:	/* Only iret sets the trap flag without stepping through our own code. */
-	lea	SAVED_IP - SAVED_FLAGS(%rsp), %rsp
+	lea	nl_step_frame(%rip), %rsp
 	iretq
 SYM_CODE_END(nl_exit)
 

@@ -71,7 +71,8 @@ void __init nl_fpu_setup(void)
 		nl_host_cpuid(0xd, feature, result);
 		host_fp_size = max(host_fp_size, (unsigned long)result[1] + result[0]);
 	}
-	arch_task_struct_size = sizeof(struct task_struct) + host_fp_size;
+	arch_task_struct_size = sizeof(struct task_struct) + ALIGN(host_fp_size, 64) +
+				sizeof(struct nl_thread);
 }
 
 /* A resumed machine may find itself on another processor. */

@@ -8,8 +8,6 @@
 
 #include "../machine.h"
 
-#define RED_ZONE 128
-
 /* The vector registers lie above it. */
 struct frame {
 	void __user *restorer;
@@ -23,13 +21,17 @@ static const u8 slots[] = {
 	HOST_SI, HOST_BP, HOST_BX, HOST_DX, HOST_AX, HOST_CX, HOST_SP, HOST_IP, HOST_EFLAGS,
 };
 
+void nl_copy_registers(unsigned long *regs, const struct sigcontext *context)
+{
+	for (unsigned int i = 0; i < ARRAY_SIZE(slots); i++)
+		regs[slots[i]] = ((const u64 *)context)[i];
+}
+
 void nl_take_registers(const struct sigcontext *context)
 {
 	unsigned long *regs = nl_regs(current);
-	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(slots); i++)
-		regs[slots[i]] = ((const u64 *)context)[i];
+	nl_copy_registers(regs, context);
 	regs[HOST_ORIG_AX] = -1;
 	PT_REGS_SYSCALL_NR(current_pt_regs()) = -1;
 }
@@ -51,7 +53,7 @@ static void give_registers(struct sigcontext *context)
 static bool enter_handler(struct ksignal *signal)
 {
 	const struct sigaction *action = &signal->ka.sa;
-	unsigned long *regs = nl_regs(current), sp = regs[HOST_SP] - RED_ZONE;
+	unsigned long *regs = nl_regs(current), sp = regs[HOST_SP] - NL_RED_ZONE;
 	unsigned long top = sigsp(sp, signal);
 	unsigned long vectors = ALIGN_DOWN(top - host_fp_size - FP_XSTATE_MAGIC2_SIZE, 64);
 	unsigned long bottom = ALIGN_DOWN(vectors - sizeof(struct frame), 16) - sizeof(long);

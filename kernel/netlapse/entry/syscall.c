@@ -9,16 +9,33 @@
 
 #include "../machine.h"
 
-#define USER_FLAGS (X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF | \
-		    X86_EFLAGS_SF | X86_EFLAGS_DF | X86_EFLAGS_OF | X86_EFLAGS_ID)
 #define WATCHED (_TIF_SYSCALL_TRACE | _TIF_SECCOMP | _TIF_SINGLESTEP)
 
 /* For entry.S. */
 __visible unsigned long *nl_user_regs __seat_state;
 __visible unsigned long nl_user_ip __seat_state;
 __visible void *nl_kernel_stack __seat_state;
+__visible struct { unsigned long ip, cs, flags, sp, ss; } nl_step_frame __seat_state;
 
 bool nl_in_user __seat_state;
+
+static void note_mapping(unsigned long number, const unsigned long *args)
+{
+	unsigned long start = args[HOST_AX];
+	struct vm_area_struct *vma;
+
+	nl_layout_changed(current->mm);
+	if (number == __NR_brk || IS_ERR_VALUE(start))
+		return;
+	/* What it replaces is in the tree while it sleeps, so another thread may have kept a view. */
+	if (number == __NR_mmap && args[HOST_R10] & MAP_FIXED)
+		nl_withdraw(current->mm, start, start + PAGE_ALIGN(args[HOST_SI]), NL_KEEP_FITTING);
+	if (number == __NR_mmap && !(args[HOST_R10] & MAP_SHARED))
+		return;
+	vma = vma_lookup(current->mm, start);
+	if (vma && vma->vm_flags & VM_MAYSHARE && !nl_maps_host_file(vma))
+		set_thread_flag(NL_TIF_SHARES);
+}
 
 static void dispatch(struct pt_regs *regs)
 {
@@ -29,12 +46,13 @@ static void dispatch(struct pt_regs *regs)
 	/* It writes to the saved copy of registers that are still live. */
 	if (number == __NR_arch_prctl)
 		nl_fpu_release();
+	if (unlikely(nl_identity.speed))
+		nl_meter_start();
 	args[HOST_AX] = sys_call_table[number](args[HOST_DI], args[HOST_SI], args[HOST_DX],
 					       args[HOST_R10], args[HOST_R8], args[HOST_R9]);
-	/* What it replaces is in the tree while it sleeps, so another thread may have kept a view. */
-	if (number == __NR_mmap && args[HOST_R10] & MAP_FIXED && !IS_ERR_VALUE(args[HOST_AX]))
-		nl_withdraw(current->mm, args[HOST_AX], args[HOST_AX] + PAGE_ALIGN(args[HOST_SI]),
-			    NL_KEEP_FITTING);
+	nl_meter_stop();
+	if (number == __NR_mmap || number == __NR_mremap || number == __NR_shmat || number == __NR_brk)
+		note_mapping(number, args);
 }
 
 /* The same to the last register, whether it came by signal or by a patched site. */
@@ -109,11 +127,28 @@ static void do_pending_work(struct pt_regs *regs)
 	}
 }
 
+/* A thread that is not counted may run in a seat that counts, and never runs out. */
+static void load_counters(struct task_struct *task)
+{
+	nl_counters.owner = nl_is_counted() ? nl_thread(task) : NULL;
+	if (nl_counters.owner)
+		memcpy(nl_counters.left, nl_counters.owner->left, sizeof(nl_counters.left));
+	else
+		memset(nl_counters.left, 0x7f, sizeof(nl_counters.left));
+	if (PT_REGS_SYSCALL_NR(task_pt_regs(task)) < 0)
+		nl_user_ip = nl_site_resume_address(nl_user_ip);
+}
+
 void nl_leave_kernel(void)
 {
 	struct task_struct *task = current;
 	unsigned long *saved = nl_regs(task);
+	bool is_scheduled = nl_is_counted() || nl_schedule.random;
 
+	if (unlikely(nl_wants_look))
+		nl_look_on_exit();
+	if (unlikely(is_scheduled))
+		nl_follow_schedule();
 	if (unlikely(read_thread_flags() & _TIF_WORK_MASK))
 		do_pending_work(task_pt_regs(task));
 
@@ -123,16 +158,21 @@ void nl_leave_kernel(void)
 		nl_map_fresh();
 	nl_fpu_load();
 
-	saved[HOST_EFLAGS] = (saved[HOST_EFLAGS] & USER_FLAGS) | X86_EFLAGS_IF | X86_EFLAGS_FIXED;
-	if (unlikely(test_thread_flag(TIF_SINGLESTEP))) {
-		saved[HOST_EFLAGS] |= X86_EFLAGS_TF;
-		saved[HOST_CS] = NL_USER_CS;
-		saved[HOST_SS] = NL_USER_SS;
-	}
+	saved[HOST_EFLAGS] = (saved[HOST_EFLAGS] & NL_USER_FLAGS) | X86_EFLAGS_IF | X86_EFLAGS_FIXED;
 	nl_user_regs = saved;
 	nl_kernel_stack = task_stack_page(task) + THREAD_SIZE;
 	/* A wild address faults at page zero, rather than in our own jump. */
 	nl_user_ip = saved[HOST_IP] < TASK_SIZE ? nl_resume_address(saved[HOST_IP]) : 0;
+	if (unlikely(nl_seat_counts || nl_counters.owner))
+		load_counters(task);
+	if (unlikely(test_thread_flag(TIF_SINGLESTEP) || (is_scheduled && nl_thread(task)->steps))) {
+		saved[HOST_EFLAGS] |= X86_EFLAGS_TF;
+		nl_step_frame = (typeof(nl_step_frame)){
+			nl_user_ip, NL_USER_CS, saved[HOST_EFLAGS], saved[HOST_SP], NL_USER_SS,
+		};
+	}
+	if (unlikely(nl_wants_look))
+		nl_look_soon();
 	if (unlikely(nl_identity.speed))
 		nl_burst_resume();
 	nl_in_user = true;

@@ -18,6 +18,8 @@ static struct task_struct *previous;
 
 struct task_struct *__switch_to(struct task_struct *from, struct task_struct *to)
 {
+	CLASS(nl_unmetered, meanwhile)();
+
 	/* A debugger may write to the saved registers. */
 	if (unlikely(from->ptrace))
 		nl_fpu_release();
@@ -63,6 +65,7 @@ int copy_thread(struct task_struct *task, const struct kernel_clone_args *args)
 	task->thread.sp = nl_new_context(call, begin, call);
 	task->thread.used = 0;
 	task->thread.fresh_end = 0;
+	nl_schedule_child(task, !args->fn && (args->flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM);
 	if (args->fn) {
 		reset_registers(task);
 		return 0;
@@ -84,6 +87,8 @@ int arch_dup_task_struct(struct task_struct *to, struct task_struct *from)
 
 void flush_thread(void)
 {
+	clear_thread_flag(NL_TIF_THREADED);
+	clear_thread_flag(NL_TIF_SHARES);
 	nl_fpu_forget(current);
 	reset_registers(current);
 }

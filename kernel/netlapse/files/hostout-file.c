@@ -29,10 +29,12 @@ static void copy_cached(struct inode *inode, void *data, size_t size, loff_t at,
 			void *cached = folio_address(folio) + offset_in_folio(folio, at);
 
 			/* One that is yet to be read will get the host's bytes. */
-			if (direction == TO_CACHE)
+			if (direction == TO_CACHE) {
 				memcpy(cached, data, part);
-			else if (folio_test_uptodate(folio))
+				nl_page_written(virt_to_page(cached), NULL, 0);
+			} else if (folio_test_uptodate(folio)) {
 				memcpy(data, cached, part);
+			}
 			folio_put(folio);
 		}
 		data += part;

@@ -75,6 +75,10 @@ void nl_user_fault(unsigned long address, unsigned int access)
 
 	error = address < TASK_SIZE ? nl_fault(address, access, true) : -SEGV_MAPERR;
 	if (!error) {
+		if (unlikely(nl_schedule.random) && access & NL_FAULT_WRITE) {
+			nl_thread(current)->occasion = NL_BEFORE_STORE;
+			nl_thread(current)->fault = address;
+		}
 		if (!thread->fresh_end) {
 			thread->fresh_start = address & PAGE_MASK;
 			thread->fresh_end = thread->fresh_start + PAGE_SIZE;

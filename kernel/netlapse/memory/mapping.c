@@ -14,7 +14,7 @@
 static unsigned long vmalloc_epoch __host_state;
 static unsigned long own_vmalloc_epoch __seat_state;
 
-static int host_prot(pte_t pte)
+static int rights(pte_t pte)
 {
 	if (!nl_pte_allows(pte, 0))
 		return UNMAPPED;
@@ -22,26 +22,43 @@ static int host_prot(pte_t pte)
 	       (pte_val(pte) & _PAGE_EXEC ? PROT_EXEC : 0);
 }
 
+static int host_prot(struct mm_struct *mm, pte_t pte)
+{
+	int prot = rights(pte);
+
+	if (mm == &init_mm || likely(!nl_code_end_pfn && !(prot & PROT_EXEC)))
+		return prot;
+	return nl_frame_rights(pte_pfn(pte), prot);
+}
+
 void nl_pte_changed(struct mm_struct *mm, unsigned long address, pte_t old, pte_t new)
 {
-	int keep = pte_pfn(old) == pte_pfn(new) ? host_prot(old) & host_prot(new) : UNMAPPED;
+	int keep = pte_pfn(old) == pte_pfn(new) ? rights(old) & rights(new) : UNMAPPED;
 
-	if (keep != host_prot(old) && mm != &init_mm)
-		nl_withdraw(mm, address, address + PAGE_SIZE, keep);
+	/* What may run has fewer rights in a seat, and may be a marked copy there. */
+	if (keep != rights(old) && mm != &init_mm)
+		nl_withdraw(mm, address, address + PAGE_SIZE, rights(old) & PROT_EXEC ? UNMAPPED : keep);
 }
 
 void nl_unmap(unsigned long start, unsigned long end)
 {
+	bool is_all = end - start >= TASK_SIZE;
+
 	nl_forget_views(&start, &end);
+	nl_forget_sites(start, end);
+	if (is_all)
+		nl_evict_stubs(0, ULONG_MAX);
 	/* Cutting a hole in a mapping fails when there are too many of them. */
-	if (nl_host(munmap, start, end - start) && end - start < TASK_SIZE)
+	if (nl_unmap_around_stubs(start, end) && !is_all)
 		nl_unmap(0, TASK_SIZE);
 }
 
 long nl_map(unsigned long start, unsigned long end, int prot, int flags, int fd, u64 offset)
 {
-	long result = nl_host(mmap, start, end - start, prot, flags | MAP_FIXED, fd, offset);
+	long result;
 
+	nl_evict_stubs(start, end);
+	result = nl_host(mmap, start, end - start, prot, flags | MAP_FIXED, fd, offset);
 	if (result == -ENOMEM) {
 		nl_unmap(0, TASK_SIZE);
 		result = nl_host(mmap, start, end - start, prot, flags | MAP_FIXED, fd, offset);
@@ -50,34 +67,33 @@ long nl_map(unsigned long start, unsigned long end, int prot, int flags, int fd,
 	return result;
 }
 
-static void map_frames(unsigned long start, unsigned long end, pte_t first, int flags)
-{
-	long result = nl_map(start, end, host_prot(first), MAP_SHARED | flags, NL_FD_RAM,
-			     PFN_PHYS(pte_pfn(first)));
-
-	if (result < 0)
-		nl_die("cannot map the guest's page at %#lx (error %ld)", start, -result);
-}
-
 static bool continues(struct mm_struct *mm, unsigned long address, pte_t pte, long pages)
 {
 	pte_t *entry = nl_find_pte(mm, address + pages * PAGE_SIZE);
 
-	return entry && pte_pfn(*entry) == pte_pfn(pte) + pages && host_prot(*entry) == host_prot(pte);
+	return entry && pte_pfn(*entry) == pte_pfn(pte) + pages &&
+	       host_prot(mm, *entry) == host_prot(mm, pte);
 }
 
 /* Maps as much around `address`, within the bounds, as one host mapping can. Gives its end. */
 static unsigned long map_run(struct mm_struct *mm, unsigned long address, pte_t pte,
 			     unsigned long low, unsigned long high, int flags)
 {
-	long before = 0, after = 1;
+	int prot = host_prot(mm, pte);
+	long before = 0, after = 1, result;
 
-	while (address + before * PAGE_SIZE > low && continues(mm, address, pte, before - 1))
-		before--;
-	while (address + after * PAGE_SIZE < high && continues(mm, address, pte, after))
-		after++;
-	pte_val(pte) += before * PAGE_SIZE;
-	map_frames(address + before * PAGE_SIZE, address + after * PAGE_SIZE, pte, flags);
+	if (prot & NL_PROT_MARKED) {
+		result = nl_map_code(address, pte_pfn(pte));
+	} else {
+		while (address + before * PAGE_SIZE > low && continues(mm, address, pte, before - 1))
+			before--;
+		while (address + after * PAGE_SIZE < high && continues(mm, address, pte, after))
+			after++;
+		result = nl_map(address + before * PAGE_SIZE, address + after * PAGE_SIZE, prot,
+				MAP_SHARED | flags, NL_FD_RAM, PFN_PHYS(pte_pfn(pte) + before));
+	}
+	if (result < 0)
+		nl_die("cannot map the guest's page at %#lx (error %ld)", address, -result);
 	return address + after * PAGE_SIZE;
 }
 
@@ -88,6 +104,13 @@ static bool refill_frames(struct mm_struct *mm, unsigned long address, unsigned 
 
 	if (!entry || !nl_pte_allows(*entry, access))
 		return false;
+	if (access) {
+		if (access & NL_FAULT_FETCH)
+			nl_frame_runs(pte_pfn(*entry), address);
+		else
+			nl_page_written(pte_page(*entry), mm, address);
+		nl_take_seat(mm);
+	}
 	map_run(mm, address & PAGE_MASK, *entry, low, low + REFILL_SPAN, 0);
 	return true;
 }
@@ -100,7 +123,7 @@ bool nl_refill(unsigned long address, unsigned int access)
 	if (!(access & NL_FAULT_WRITE)) {
 		vma = nl_find_view(current->mm, address);
 		if (vma && (!(access & NL_FAULT_FETCH) || vma->vm_flags & VM_EXEC)) {
-			nl_map_view(vma);
+			nl_map_view(vma, address, access);
 			return true;
 		}
 	}
@@ -118,7 +141,7 @@ void nl_map_fresh(void)
 		pte_t *entry = nl_find_pte(current->mm, at);
 		bool populate;
 
-		if (!entry || host_prot(*entry) == UNMAPPED)
+		if (!entry || rights(*entry) == UNMAPPED)
 			break;
 		/* Frames in use cost only an entry, but a hole would cost real memory. */
 		populate = thread->fresh_wanted || !nl_is_untouched(pte_pfn(*entry));

@@ -36,7 +36,7 @@ void __init nl_memory_setup(void)
 {
 	u64 size = nl_channel->memory;
 	u64 map_size = PHYS_PFN(size) * sizeof(struct page);
-	u64 usable = ALIGN_DOWN(size - map_size - PHYS_PFN(size) / 8, BLOCK_BYTES);
+	u64 usable = ALIGN_DOWN(size - map_size - PHYS_PFN(size) / 8 - PHYS_PFN(size), BLOCK_BYTES);
 	u64 ready = ALIGN(__pa(_end) + SZ_1M + nl_channel->cores * SZ_128K + size / SZ_64K,
 			  BLOCK_BYTES);
 
@@ -44,6 +44,7 @@ void __init nl_memory_setup(void)
 	nl_ready_pfn = PHYS_PFN(ready);
 	usable_pfn = PHYS_PFN(usable);
 	touched = __va(usable + map_size);
+	nl_frame_states = __va(usable + map_size + PHYS_PFN(size) / 8);
 
 	memblock_add(0, size);
 	memblock_reserve(0, __pa(_end));
@@ -105,6 +106,8 @@ void nl_pages_taken(struct page *page, unsigned int order)
 
 	if (likely(end <= max(huge_end, IDLE_SIZE)))
 		return;
+	CLASS(nl_unmetered, meanwhile)();
+
 	huge_end = max(huge_end, ALIGN_DOWN(page_to_phys(page), SZ_2M));
 	for (; huge_end < end; huge_end += SZ_2M) {
 		nl_host(fallocate, NL_FD_RAM, 0, huge_end, PAGE_SIZE);
@@ -115,6 +118,7 @@ void nl_pages_taken(struct page *page, unsigned int order)
 void arch_free_page(struct page *page, int order)
 {
 	bitmap_set(touched, page_to_pfn(page), 1 << order);
+	nl_frames_freed(page_to_pfn(page), 1 << order);
 }
 
 /* For a frame that has just been allocated: whether it is still a hole in the RAM file. */

@@ -15,7 +15,6 @@
 #define MOST_SEATS	64
 #define MOST_SPARE	6
 #define MOST_CHANGES	12
-#define MOST_HOST_CPUS	4096
 
 /* A new seat costs about as much as making this many mappings again. */
 #define SEAT_PRICE	150
@@ -28,6 +27,7 @@ struct seat {
 	struct mm_struct *owner;
 	unsigned long program;		/* that it holds the views of */
 	u64 last_used;
+	bool new_program, new_layout;	/* since it last ran user code */
 
 	/* Rights that the owner has lost since the seat last ran its code. */
 	unsigned int pending;
@@ -58,11 +58,11 @@ static void pin(struct seat *seat)
 {
 	int cpu = nl_channel->cpu;
 
-	if (seat->pinned != cpu + 1 && cpu < MOST_HOST_CPUS) {
-		DECLARE_BITMAP(mask, MOST_HOST_CPUS) = {};
+	if (seat->pinned != cpu + 1 && cpu < NL_MOST_HOST_CPUS) {
+		DECLARE_BITMAP(mask, NL_MOST_HOST_CPUS) = {};
 
 		if (cpu < 0)
-			bitmap_fill(mask, MOST_HOST_CPUS);
+			bitmap_fill(mask, NL_MOST_HOST_CPUS);
 		else
 			__set_bit(cpu, mask);
 		nl_host(sched_setaffinity, seat->pid, sizeof(mask), mask);
@@ -77,7 +77,7 @@ static void become(struct seat *seat, long parent)
 		nl_host(exit_group, 3);
 	here = seat;
 	nl_catch_signals();
-	nl_reset_spin_watch();
+	nl_reset_looks();
 }
 
 /* Returns in both processes, and says which is the new one. */
@@ -148,6 +148,7 @@ void __noreturn nl_first_seat(void)
 	seat->pid = nl_host(getpid);
 	become(seat, nl_host(getppid));
 	nl_trap_instructions();
+	nl_catch_vsyscalls();
 	nl_fpu_check();
 	if (!machine_sp)
 		machine_sp = nl_new_context(task_stack_page(&init_task) + THREAD_SIZE, boot, NULL);
@@ -171,6 +172,12 @@ void arch_exit_mmap(struct mm_struct *mm)
 void nl_count_mapping(void)
 {
 	here->mappings++;
+}
+
+void nl_layout_changed(struct mm_struct *mm)
+{
+	if (seat_of(mm))
+		seat_of(mm)->new_layout = true;
 }
 
 static unsigned long gap(const struct change *change, unsigned long start, unsigned long end)
@@ -263,6 +270,8 @@ static noinline void move(struct mm_struct *mm)
 
 		seat = choose_seat(program);
 		seat->owner = mm;
+		seat->new_program = seat->program != program;
+		seat->new_layout = true;
 		seat->program = program;
 		seat->changes[0] = (struct change){ 0, TASK_SIZE, NL_KEEP_VIEWS };
 		seat->pending = 1;
@@ -275,7 +284,7 @@ static noinline void move(struct mm_struct *mm)
 		/* `here` is not what it was. */
 		barrier();
 	}
-	nl_watch_for_spins();
+	nl_start_looking();
 }
 
 /* Returns in the seat of `mm`, with its mappings no wider than its page tables. */
@@ -283,7 +292,16 @@ void nl_take_seat(struct mm_struct *mm)
 {
 	if (unlikely(here->owner != mm))
 		move(mm);
+	/* Another run of the same program will soon want the patches that are here. */
+	if (unlikely(here->new_program || (nl_is_counted() && !nl_seat_counts))) {
+		nl_set_counting(nl_is_counted());
+		here->new_program = false;
+	}
 	if (unlikely(here->pending))
 		apply_changes(mm);
+	if (unlikely(here->new_layout)) {
+		nl_check_stubs(mm);
+		here->new_layout = false;
+	}
 	nl_follow_loader(mm);
 }

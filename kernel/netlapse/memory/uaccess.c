@@ -35,11 +35,21 @@ static __always_inline bool is_user(unsigned long address)
 	return address < TASK_SIZE && current->mm;
 }
 
+void *nl_resident(unsigned long address)
+{
+	return is_user(address) ? resident(address, 0) : NULL;
+}
+
 static __always_inline void *writable(unsigned long address)
 {
+	void *kernel;
+
 	if (!is_user(address))
 		return NULL;
-	return resident(address, NL_FAULT_WRITE) ?: fault_in(address, NL_FAULT_WRITE);
+	kernel = resident(address, NL_FAULT_WRITE) ?: fault_in(address, NL_FAULT_WRITE);
+	if (unlikely(nl_code_end_pfn) && kernel)
+		nl_page_written(virt_to_page(kernel), current->mm, address);
+	return kernel;
 }
 
 /* Reads from the file, so that the view still needs no page table entries. */

@@ -13,7 +13,7 @@
 
 #include "../machine.h"
 
-#define MOST_VIEWS 512
+#define MOST_VIEWS 4096
 
 struct view {
 	unsigned long start, end;
@@ -93,40 +93,67 @@ bool nl_forget_views(unsigned long *start, unsigned long *end)
 	return true;
 }
 
-void nl_map_view(struct vm_area_struct *vma)
+static void map_view(struct vm_area_struct *vma)
 {
 	struct inode *inode = file_inode(vma->vm_file);
 	struct view view = view_of(vma), *place;
 	unsigned long start = view.start, end = view.end;
+	int prot = nl_seat_counts ? PROT_READ : view.prot;
 	long result;
 
+	/* All go, since any one may be what the same instruction needs. */
 	if (views.count == MOST_VIEWS)
-		nl_unmap(views.list[0].start, views.list[0].end);
+		nl_unmap(0, TASK_SIZE);
 	if (nl_forget_views(&start, &end))
 		nl_unmap(start, end);
 
 	result = nl_host_file_fd(inode);
 	if (result >= 0)
-		result = nl_map(view.start, view.end, view.prot, MAP_PRIVATE, result,
+		result = nl_map(view.start, view.end, prot, MAP_PRIVATE, result,
 				view.start - view.origin);
 	if (result < 0)
 		nl_die("cannot map %pD from this machine's files (error %ld%s)", vma->vm_file, -result,
 		       result == -EPERM ? ": its file system is mounted noexec" : "");
 	if (view.prot & PROT_EXEC)
-		nl_plug_leaks(inode, view.start, view.end, view.start - view.origin, view.prot);
+		nl_plug_leaks(inode, view.start, view.end, view.start - view.origin, prot);
 
 	place = first_past(view.start);
 	memmove(place + 1, place, (void *)(views.list + views.count++) - (void *)place);
 	*place = view;
 }
 
+/* The view that this process has at `address`, if it shows the same bytes as `wanted`. */
+static struct view *view_like(const struct view *wanted, unsigned long address)
+{
+	struct view *view = first_past(address);
+
+	return view < views.list + views.count && view->start <= address &&
+	       view->file == wanted->file && view->origin == wanted->origin ? view : NULL;
+}
+
+/* In a seat that counts, code may run only once its page has been marked. */
+void nl_map_view(struct vm_area_struct *vma, unsigned long address, unsigned int access)
+{
+	struct view wanted = view_of(vma), *view = view_like(&wanted, address);
+
+	if (!nl_seat_counts || !(access & NL_FAULT_FETCH)) {
+		map_view(vma);
+		return;
+	}
+	if (!view || view->prot != wanted.prot) {
+		map_view(vma);
+		view = &wanted;
+	}
+	nl_open_page(file_inode(vma->vm_file), address & PAGE_MASK, view->origin, view->start,
+		     view->end);
+}
+
 /* Whether this process has the file's own bytes at `address`, whoever it has them for. */
 bool nl_view_is_at_hand(struct vm_area_struct *vma, unsigned long address)
 {
-	struct view *view = first_past(address), wanted = view_of(vma);
+	struct view wanted = view_of(vma), *view = view_like(&wanted, address);
 
-	return view < views.list + views.count && view->start <= address &&
-	       view->file == wanted.file && view->origin == wanted.origin && !(view->prot & PROT_EXEC);
+	return view && !(view->prot & PROT_EXEC);
 }
 
 static bool fits(const struct view *view, struct mm_struct *mm)

@@ -2,7 +2,8 @@
 /*
  * CPU time. A burst is a thread's run in user code from one system call or
  * clock read to the next. With `cpu: measured` its real length becomes a debt,
- * which the thread pays on a virtual core before the entry takes effect.
+ * which the thread pays on a virtual core before the entry takes effect. What the
+ * kernel does in a system call is measured too, and counts toward the next burst.
  */
 #include <linux/math64.h>
 #include <linux/sched/signal.h>
@@ -21,19 +22,25 @@ static u64 replayed;
 
 static struct {
 	u64 resumed;
+	bool metering;
 	u64 clock_cost, signal_cost;
 	u64 first;			/* the number of ahead[0] */
 	unsigned int count;
 	struct nl_burst ahead[128];
 } host __host_state;
 
-/* Counts only while this process runs, so other load is left out. */
-u64 nl_cpu_time(void)
+u64 nl_host_time(int clock)
 {
 	struct __kernel_timespec time;
 
-	nl_host(clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
+	nl_host(clock_gettime, clock, &time);
 	return time.tv_sec * NSEC_PER_SEC + time.tv_nsec;
+}
+
+/* Counts only while this process runs, so other load is left out. */
+u64 nl_cpu_time(void)
+{
+	return nl_host_time(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static bool replaying(void)
@@ -64,12 +71,43 @@ void nl_burst_resume(void)
 	host.resumed = nl_cpu_time();
 }
 
+static void add_since_resumed(u64 overhead)
+{
+	current->thread.used += max(nl_cpu_time() - host.resumed, overhead) - overhead;
+}
+
+/* A single step costs far more than its instruction. */
 void nl_burst_pause(bool by_signal)
 {
-	u64 overhead = by_signal ? host.signal_cost : host.clock_cost;
+	if (!replaying() && !nl_thread(current)->steps)
+		add_since_resumed(by_signal ? host.signal_cost : host.clock_cost);
+}
 
-	if (!replaying())
-		current->thread.used += max(nl_cpu_time() - host.resumed, overhead) - overhead;
+void nl_forgive(u64 time)
+{
+	current->thread.used -= min(time, current->thread.used);
+}
+
+/* Leaves netlapse's own time out of the burst that is running. */
+void nl_burst_skip(u64 time)
+{
+	host.resumed += time;
+}
+
+/* It must be stopped before another thread, core or host process runs. */
+void nl_meter_start(void)
+{
+	host.metering = !replaying();
+	nl_burst_resume();
+}
+
+bool nl_meter_stop_slowly(void)
+{
+	if (!host.metering)
+		return false;
+	host.metering = false;
+	add_since_resumed(host.clock_cost);
+	return true;
 }
 
 static const char *describe(char *text, size_t size, u32 ending)
@@ -81,6 +119,10 @@ static const char *describe(char *text, size_t size, u32 ending)
 		return "a fault";
 	case NL_END_CUT:
 		return "a cut";
+	case NL_END_SITE:
+		return "a counted instruction";
+	case NL_END_WAIT:
+		return "a wait";
 	}
 	snprintf(text, size, "system call %u", ending);
 	return text;

@@ -47,6 +47,7 @@ static u64 next_step(const struct nl_core *core)
 /* Returns at this core's next step. On a tie the lowest core goes first. */
 static void wait_for_step(struct nl_core *self)
 {
+	CLASS(nl_unmetered, meanwhile)();
 	struct nl_core *core, *first;
 	u64 due, others;
 

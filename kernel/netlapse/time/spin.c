@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Loops that never enter the kernel. They stop virtual time, and cannot be told
- * from a computation, so one is cut only when it has run for `spin_limit` and
- * something could act on it. Where it is cut depends on the host.
+ * Loops that pass no counted site and cannot be proven to wait. They stop virtual
+ * time, and cannot be told from a computation, so one is cut only when it has run
+ * for `spin_limit` and something could act on it. Where depends on the host.
  */
 #include <linux/fdtable.h>
 #include <linux/hrtimer.h>
@@ -13,39 +13,23 @@
 
 #include "../machine.h"
 
-#define LOOKS_PER_LIMIT	8
 #define FIRST_SKIP	(4 * NSEC_PER_MSEC)
 
-/* A long computation must not use up the run's time: skip at most this many times its own. */
-#define MOST_SKIP_RATIO	16
-
+/* The CPU time since a thread last entered by itself, or virtual time last got anywhere. */
 static struct {
-	bool armed;
+	bool known;
 	unsigned long burst;
-	u64 since;		/* this process's CPU time when the burst was first seen */
-	u64 length;
-} watch __seat_state;
+	u64 now, since, length;
+} stretch __seat_state;
 
-static u64 look_interval(void)
+void nl_reset_stretch(void)
 {
-	return max(nl_identity.spin_limit / LOOKS_PER_LIMIT, NSEC_PER_MSEC);
+	stretch.known = false;
 }
 
-void nl_watch_for_spins(void)
+u64 nl_stretch(void)
 {
-	struct __kernel_old_itimerval timer;
-
-	if (likely(watch.armed) || !nl_identity.spin_limit)
-		return;
-	timer.it_value = timer.it_interval = ns_to_kernel_old_timeval(look_interval());
-	nl_host(setitimer, ITIMER_PROF, &timer);
-	watch.armed = true;
-}
-
-/* A new host process inherits the flag but not the timer. */
-void nl_reset_spin_watch(void)
-{
-	watch = (typeof(watch)){};
+	return stretch.length;
 }
 
 static bool has_timer(struct task_struct *task)
@@ -86,7 +70,8 @@ static bool may_wake(struct task_struct *task)
 {
 	unsigned long *args = nl_regs(task);
 
-	if (task_is_runnable(task) || READ_ONCE(task->__state) & TASK_UNINTERRUPTIBLE)
+	if (task_is_runnable(task) || READ_ONCE(task->__state) & TASK_UNINTERRUPTIBLE ||
+	    nl_thread(task)->stalled)
 		return true;
 	switch (PT_REGS_SYSCALL_NR(task_pt_regs(task))) {
 	case __NR_wait4:
@@ -111,7 +96,7 @@ static bool could_be_interrupted(void)
 	if (current->thread.stoppable || signal_pending(current))
 		return true;
 	/* Even in real time the run would be over by now. */
-	if (nl_clock.now + watch.length >= nl_identity.until)
+	if (nl_clock.now + stretch.length >= nl_identity.until)
 		return true;
 	for_each_process_thread(process, task) {
 		if (task->flags & PF_KTHREAD || task->exit_state || is_global_init(task))
@@ -122,41 +107,49 @@ static bool could_be_interrupted(void)
 	return false;
 }
 
-/* Called at each look that finds user code running. It changes nothing in RAM. */
-bool nl_is_spinning(void)
+/* Called at each tick that finds user code running, with the CPU time. */
+bool nl_must_cut(u64 time)
 {
-	u64 time = nl_cpu_time();
-
-	if (watch.burst != nl_bursts) {
-		watch.burst = nl_bursts;
-		watch.since = time;
-	}
-	watch.length = time - watch.since;
+	/* Sites that are few and far between move time too little to end a wait. */
+	if (!stretch.known || stretch.burst != nl_bursts ||
+	    nl_clock.now - stretch.now > (time - stretch.since) / NL_STANDSTILL_RATIO)
+		stretch = (typeof(stretch)){ true, nl_bursts, nl_clock.now, time };
+	stretch.length = time - stretch.since;
 	if (current->thread.cuts)
-		return true;
-	return watch.length >= nl_identity.spin_limit && could_be_interrupted();
+		return stretch.length;
+	return stretch.length >= nl_identity.spin_limit && could_be_interrupted();
 }
 
-static void report_cut(void)
+void nl_report_spin(enum nl_spin_kind kind, u64 length, const char *text, unsigned int size)
 {
-	struct nl_cut cut = { .session = pid_nr(task_session(current)), .pid = current->tgid };
+	struct nl_spin *spin = nl_emit(NL_SPIN, 0, sizeof(*spin) + size);
 
-	get_task_comm(cut.comm, current);
-	memcpy(nl_emit(NL_CUT, 0, sizeof(cut)), &cut, sizeof(cut));
+	*spin = (struct nl_spin){
+		.session = pid_nr(task_session(current)),
+		.kind = kind,
+		.address = nl_regs(current)[HOST_IP],
+		.length = length,
+	};
+	get_task_comm(spin->comm, current->group_leader);
+	memcpy(spin + 1, text, size);
 }
 
+/* From the first cut on, virtual time keeps to the CPU time that the thread uses. */
 void nl_cut_spin(void)
 {
-	unsigned int cuts = current->thread.cuts++;
-	u64 skip = min(FIRST_SKIP << min(cuts, 30U), MOST_SKIP_RATIO * look_interval());
+	u64 length = stretch.length, skip = length;
+	char text[320];
 
-	if (!cuts)
-		report_cut();
 	nl_bursts++;
+	if (!current->thread.cuts++) {
+		nl_report_spin(NL_SPIN_CUT, length, text,
+			       nl_describe_address(nl_regs(current)[HOST_IP], text, sizeof(text)));
+		if (nl_clock.now + length < nl_identity.until)
+			skip = min_t(u64, length, FIRST_SKIP);
+	}
 	if (nl_identity.speed)
 		skip = nl_take_burst(NL_END_CUT);
-	else if (nl_clock.now + watch.length >= nl_identity.until)
-		skip = watch.length;
+	nl_alert_waiters();
 
 	/* The thread could have been anywhere in the loop, so a signal need not wait. */
 	while (skip && !signal_pending(current)) {

@@ -4,9 +4,12 @@
 #include <linux/mm.h>
 #include <asm/elf.h>
 
+#include "../machine.h"
+
 extern const char nl_vdso[], nl_vdso_end[];
 
 unsigned long um_vdso_addr = TASK_SIZE - PAGE_SIZE;
+unsigned long nl_vdso_pfn;
 
 static struct page *pages[2];
 static const struct vm_special_mapping mapping = { .name = "[vdso]", .pages = pages };
@@ -14,6 +17,7 @@ static const struct vm_special_mapping mapping = { .name = "[vdso]", .pages = pa
 static int __init copy_vdso(void)
 {
 	pages[0] = alloc_page(GFP_KERNEL | __GFP_ZERO | __GFP_NOFAIL);
+	nl_vdso_pfn = page_to_pfn(pages[0]);
 	BUG_ON(nl_vdso_end - nl_vdso > PAGE_SIZE);
 	memcpy(page_address(pages[0]), nl_vdso, nl_vdso_end - nl_vdso);
 	return 0;

@@ -207,6 +207,7 @@ fn serve(
             }
             Order::Signal { id, signal } => processes.signal(id, signal),
             Order::Reseed(seed) => control.reseed(seed)?,
+            Order::ScheduleAtRandom => control.schedule_at_random()?,
             Order::Change(change) => {
                 if let (Some(server), Change::Interface(port, interface)) = (&mut *volumes, &change)
                     && !interface.carrier

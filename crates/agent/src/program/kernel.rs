@@ -50,6 +50,15 @@ impl Argument for NlSeed {
 }
 
 #[repr(C)]
+struct NlSchedule {
+    random: u64,
+}
+
+impl Argument for NlSchedule {
+    const NUMBER: u32 = 8;
+}
+
+#[repr(C)]
 struct NlNic {
     name: [u8; 16],
     rate: u64,
@@ -141,6 +150,11 @@ impl Control {
         self.ioctl(&NlSeed { bytes }).or_broken("reseed the kernel")
     }
 
+    pub fn schedule_at_random(&self) -> Result<()> {
+        self.ioctl(&NlSchedule { random: 1 })
+            .or_refused("have `schedule: random` with this kernel")
+    }
+
     pub fn add_interface(&self, port: u16, interface: &Interface) -> Result<()> {
         let (name, nic) = (&interface.name, NlNic::new(port, interface)?);
         self.ioctl(&nic).or_broken(format_args!("create {name}"))
@@ -204,6 +218,7 @@ mod tests {
         let mut facts = vec![
             ("NL_IDENTIFY".to_owned(), NlIdentity::REQUEST),
             ("NL_RESEED".to_owned(), NlSeed::REQUEST),
+            ("NL_SET_SCHEDULE".to_owned(), NlSchedule::REQUEST),
             ("NL_ADD_NIC".to_owned(), NlNic::REQUEST),
             ("NL_SET_NIC".to_owned(), NlSetNic::REQUEST),
             ("NL_ADD_DISK".to_owned(), NlDisk::REQUEST),

@@ -47,9 +47,7 @@ pub(super) fn examine() -> Vec<Finding> {
         Finding::ok("trapping cpuid (ARCH_SET_CPUID)").needs(
             can_trap_cpuid(),
             Note,
-            "this CPU or hypervisor lacks it. rdrand and rdseed in programs' files are still \
-             intercepted, but cpuid's APIC id, and rdrand in code generated at run time, can \
-             differ between runs",
+            "this CPU or hypervisor lacks it, so netlapse finds cpuid by reading programs' code",
         ),
     ]
 }

@@ -137,6 +137,7 @@ impl<'a> Run<'a> {
             split_windows: options.split_windows,
         };
         let mut sim = Sim::new(scenario, origin.plan, setup)?;
+        sim.standstills = control.standstills().clone();
         sim.fleet.agent_capabilities = agent_capabilities;
         let mut start = inputs::Start {
             view,
@@ -174,6 +175,7 @@ impl<'a> Run<'a> {
         (self.effort.startup, self.effort.running) = (started - created, cpu::clock() - started);
         let crew = &self.sim.fleet.crew;
         (self.effort.workers, self.effort.turns) = (crew.widest, crew.turns);
+        self.effort.standstills = self.sim.standstills.take();
         self.effort.checkpoints = std::mem::take(&mut self.saver.taken);
 
         self.control.enter(Phase::Stopping);

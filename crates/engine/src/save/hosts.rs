@@ -21,13 +21,16 @@ pub struct SavedHost {
     watched: BTreeMap<usize, [Vec<u8>; 2]>,
     cut_bursts: u64,
     cut_sessions: BTreeMap<u32, String>,
+    #[serde(default)]
+    cut_places: BTreeMap<u32, String>,
     busy_before: Vec<u64>,
     life: SavedLife,
     commands: Vec<SavedCommand>,
 }
 
 mirror!(struct HostState = SavedHost {
-    decoder, configured, digest, trail, written, watched, cut_bursts, cut_sessions, busy_before,
+    decoder, configured, digest, trail, written, watched, cut_bursts, cut_sessions, cut_places,
+    busy_before,
     life,
     commands = commands.into_iter().map(Into::into).collect(),
 });

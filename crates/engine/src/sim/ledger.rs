@@ -2,8 +2,9 @@
 
 use netlapse_agent::{Activity, ActivityKind, Report, Status};
 use netlapse_guest::layout::BURST_SIZE;
-use netlapse_guest::{Body, Corrupt, Record};
+use netlapse_guest::{Body, Corrupt, Record, Spin};
 use netlapse_net::{Level, Network};
+use netlapse_outcome::Standstill;
 use netlapse_scenario::{NodeId, Scenario};
 use netlapse_units::Time;
 
@@ -15,6 +16,7 @@ use crate::epoch::scenario_time;
 use crate::jobs::{Process, Work, command_index};
 use crate::kinds::{is_measured, settings};
 use crate::sink::{HostFile, Sink};
+use crate::standstills::{self, Standstills};
 use crate::supervisor::{Exit, Fact};
 
 /// The parts of a simulation that a record can change.
@@ -27,6 +29,7 @@ pub struct Ledger<'s> {
     pub network: &'s mut Network,
     pub sink: &'s mut dyn Sink,
     pub bulletin: &'s mut Bulletin,
+    pub standstills: &'s Standstills,
 }
 
 impl Ledger<'_> {
@@ -88,11 +91,13 @@ impl Ledger<'_> {
                 self.state.hosts[host].life.bursts += (bursts.len() / BURST_SIZE) as u64;
                 Ok(self.sink.append(host, HostFile::Bursts, bursts)?)
             }
-            Body::Cut { session, command } => {
-                let state = &mut self.state.hosts[host];
-                state.cut_bursts += 1;
-                let command = || String::from_utf8_lossy(command).into_owned();
-                state.cut_sessions.entry(session).or_insert_with(command);
+            Body::Spin {
+                session,
+                command,
+                spin,
+            } => {
+                let command = String::from_utf8_lossy(command).into_owned();
+                self.enter_spin(host, time.unwrap_or_default(), session, command, spin);
                 Ok(())
             }
             Body::Parted(text) => {
@@ -103,6 +108,43 @@ impl Ledger<'_> {
             Body::Fatal(text) => Err(Fault::fatal(text)),
             Body::Free(_) | Body::Used(_) => Err(Corrupt("it answered a survey unasked").into()),
         }
+    }
+
+    fn enter_spin(
+        &mut self,
+        host: NodeId,
+        time: Time,
+        session: u32,
+        command: String,
+        spin: Spin<'_>,
+    ) {
+        let (length, calls) = match spin {
+            Spin::Standstill { length, calls } => (length, calls),
+            Spin::Cut(place) => {
+                let state = &mut self.state.hosts[host];
+                state.cut_bursts += 1;
+                state.cut_sessions.entry(session).or_insert(command);
+                let place = match place {
+                    None => format!("at {time}"),
+                    Some((address, [])) => format!("at {time}, at address {address:#x}"),
+                    Some((address, name)) => {
+                        format!(
+                            "at {time}, at address {address:#x} ({})",
+                            name.escape_ascii()
+                        )
+                    }
+                };
+                state.cut_places.entry(session).or_insert(place);
+                return;
+            }
+        };
+        self.standstills.note(Standstill {
+            host: self.scenario.nodes[host].name.clone(),
+            process: (self.state.supervisor).name_of_session(self.scenario, host, session),
+            command,
+            wall_seconds: length.as_secs(),
+            reason: standstills::reason(is_measured(settings(self.scenario, host)), calls).into(),
+        });
     }
 
     fn enter_report(&mut self, host: NodeId, time: Time, report: Report) -> Result<(), Fault> {

@@ -26,6 +26,7 @@ use crate::error::Error;
 use crate::kinds;
 use crate::share::Share;
 use crate::sink::{HostFolders, Sink};
+use crate::standstills::Standstills;
 
 /// What a simulation is given, besides its scenario.
 pub struct Setup {
@@ -56,6 +57,7 @@ pub struct Sim<'a> {
     pub network: Network,
     pub fleet: Fleet,
     pub sink: Box<dyn Sink>,
+    pub standstills: Standstills,
     /// The default one, which changes no path, for a kernel without the catalog.
     pub(super) view: View,
     /// The scenario with the events that have been added since.
@@ -87,6 +89,7 @@ impl<'a> Sim<'a> {
             share: setup.share,
             sink: setup.sink,
             view: setup.view,
+            standstills: Standstills::default(),
             amended: Cow::Borrowed(scenario),
             folders: setup.folders,
             replaying,
@@ -182,6 +185,7 @@ impl<'a> Sim<'a> {
             network: &mut self.network,
             sink: &mut *self.sink,
             bulletin: &mut self.bulletin,
+            standstills: &self.standstills,
         };
         (&mut self.fleet, ledger)
     }

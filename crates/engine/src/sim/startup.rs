@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use netlapse_agent::{Decoder, Report};
+use netlapse_agent::{Decoder, Order, Report};
 use netlapse_guest::layout::CAN_CATALOG;
 use netlapse_guest::{Body, Corrupt, Image, Launch, Ram, Record};
 use netlapse_inputs::View;
 use netlapse_outcome::Ending;
-use netlapse_scenario::NodeId;
+use netlapse_scenario::{NodeId, Schedule};
 
 use super::fault::Fault;
 use super::parts::Sim;
@@ -191,14 +191,18 @@ impl Sim<'_> {
         &mut self,
         id: NodeId,
         at: u64,
-        configure: &netlapse_agent::Order,
+        configure: &Order,
     ) -> Result<(), Ending> {
         if let Some(first) =
             orders::provide(self.scenario, self.plan, &self.view, id, self.settings(id))
         {
             self.fleet.order(id, at, &first)?;
         }
-        self.fleet.order(id, at, configure)
+        self.fleet.order(id, at, configure)?;
+        match self.settings(id).schedule {
+            Schedule::Steady => Ok(()),
+            Schedule::Random => self.fleet.order(id, at, &Order::ScheduleAtRandom),
+        }
     }
 
     pub(super) fn check_set_up(&mut self, id: NodeId) -> Result<(), Ending> {

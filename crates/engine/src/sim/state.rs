@@ -54,6 +54,8 @@ pub struct HostState {
     pub cut_bursts: u64,
     /// The first command that was cut in each session.
     pub cut_sessions: BTreeMap<u32, String>,
+    /// When and where that was, in words.
+    pub cut_places: BTreeMap<u32, String>,
     /// Each core's busy time at time zero, or at its last boot.
     pub busy_before: Vec<u64>,
     pub life: Life,

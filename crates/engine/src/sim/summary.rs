@@ -106,10 +106,10 @@ impl Sim<'_> {
         for (id, host) in state.hosts.iter().enumerate() {
             for (&session, command) in &host.cut_sessions {
                 let process = state.supervisor.name_of_session(self.scenario, id, session);
-                let stranger = || format!("a process on {}", self.scenario.nodes[id].name);
-                let process = process.unwrap_or_else(stranger);
+                let place = host.cut_places.get(&session);
+                let place = place.map(|place| format!(", {place}")).unwrap_or_default();
                 reasons.push(format!(
-                    "a burst of {process} (`{command}`) was cut at `spin_limit`"
+                    "a burst of {process} (`{command}`) was cut at `spin_limit`{place}"
                 ));
             }
         }

@@ -66,16 +66,15 @@ impl Supervisor {
         ))
     }
 
-    /// The job that leads a session of a host's, as `host.process`.
-    pub fn name_of_session(
-        &self,
-        scenario: &Scenario,
-        host: NodeId,
-        session: u32,
-    ) -> Option<String> {
+    /// The job that leads a session of a host's, as `host.process`, or else words for it.
+    pub fn name_of_session(&self, scenario: &Scenario, host: NodeId, session: u32) -> String {
         let own = &self.jobs[self.first_jobs[host]..self.first_jobs[host + 1]];
         let leads = |job: &&Job| job.started.is_some_and(|(_, own)| own == session);
-        own.iter().rfind(leads).map(|job| full_name(scenario, job))
+        let stranger = || format!("a process on {}", scenario.nodes[host].name);
+        // A new process may keep the core, so that the agent has yet to report it.
+        let is_starting = |job: &&Job| job.ordered && job.started.is_none() && job.fate.is_none();
+        let job = (own.iter().rfind(leads)).or_else(|| own.iter().find(is_starting));
+        job.map_or_else(stranger, |job| full_name(scenario, job))
     }
 
     pub(super) fn problem(

@@ -113,6 +113,7 @@ impl Toy {
                 }
             }
             Order::Change(_) => unreachable!("these scenarios have no events"),
+            Order::ScheduleAtRandom => unreachable!("it has no threads"),
             Order::Reseed(_) => unreachable!("only a branch is reseeded"),
             Order::Handle(..) => unreachable!("only a driver runs commands"),
             Order::Relay(..) => unreachable!("these scenarios have no gateways"),

@@ -15,7 +15,7 @@ use crate::keys::{Fields, keys};
 use crate::member::Member;
 use crate::value::{Entry, Value};
 use crate::{
-    Backing, Content, Cpu, Disk, Error, File, Host, NodeId, Result, limits, names, source,
+    Backing, Content, Cpu, Disk, Error, File, Host, NodeId, Result, Schedule, limits, names, source,
 };
 
 keys! {
@@ -41,8 +41,10 @@ keys! {
         cpu: "ideal" | "measured",
         /// With `cpu: measured`, a multiple of the real CPU's speed. Default: 1.
         speed: text,
-        /// CPU time after which a thread that never enters the kernel may be preempted. Default:
-        /// 2s.
+        /// Whether threads interleave at their locks, or are also stalled and preempted anywhere.
+        /// Default: the scenario's.
+        schedule: "steady" | "random",
+        /// CPU time after which a thread that gives way nowhere may be cut. Default: 30s.
         spin_limit: time,
         /// The interval of interrupt moderation, or `off`. Default: auto, which is at most 100us.
         moderation: time | bool | integer | "auto",
@@ -94,7 +96,7 @@ const MOST_MEMORY: Size = Size::from_bytes(240 * 1024 * MIB);
 const MOST_CORES: u32 = 64;
 const SLOWEST: Ratio = Ratio::from_millionths(1);
 const FASTEST: Ratio = Ratio::from_millionths(1_000_000 * Ratio::ONE.millionths());
-const DEFAULT_SPIN_LIMIT: Span = Span::from_secs(2);
+const DEFAULT_SPIN_LIMIT: Span = Span::from_secs(30);
 const DEFAULT_DISK: Size = Size::from_bytes(1024 * MIB);
 const LEAST_DISK: Size = Size::from_bytes(16 * MIB);
 const MOST_DISK: Size = Size::from_bytes(1024 * 1024 * MIB);
@@ -126,6 +128,7 @@ impl Reader<'_> {
             memory: fields.or("memory", DEFAULT_MEMORY, memory)?,
             cores: fields.or("cores", 1, |cores| cores.integer(1..=MOST_CORES))?,
             cpu: cpu(fields)?,
+            schedule: fields.or("schedule", self.schedule, schedule)?,
             spin_limit: fields.or("spin_limit", DEFAULT_SPIN_LIMIT, |limit| {
                 limit.positive_span("`spin_limit`")
             })?,
@@ -212,6 +215,10 @@ fn cpu(fields: &Fields) -> Result<Cpu> {
         (None, Some(speed)) => Err(speed.error("`speed` has no effect without `cpu: measured`")),
         (None, None) => Ok(Cpu::Ideal),
     }
+}
+
+pub(super) fn schedule(value: &Value) -> Result<Schedule> {
+    value.choice(&[("steady", Schedule::Steady), ("random", Schedule::Random)])
 }
 
 fn moderation(value: &Value) -> Result<Option<Span>> {

@@ -36,7 +36,7 @@ use crate::limits::Budget;
 use crate::names::Names;
 use crate::set::Set;
 use crate::value::Value;
-use crate::{IpVersion, NodeId, Result, Routing, Scenario, source};
+use crate::{IpVersion, NodeId, Result, Routing, Scenario, Schedule, source};
 
 keys! {
     pub const SCENARIO = "a scenario" {
@@ -80,6 +80,8 @@ keys! {
         routing: "auto" | "manual",
         /// Options and patches for the kernel of every host that has no `kernel` of its own.
         kernel: KERNEL,
+        /// `random` also stalls every host's threads, and preempts them anywhere. Default: steady.
+        schedule: "steady" | "random",
         /// How much each host may print, and as much again under /out. Default: 4GiB.
         output_limit: size,
     }
@@ -105,8 +107,9 @@ enum Target {
 struct Reader<'a> {
     scenario: Scenario,
     sets: &'a [Set<'a>],
-    /// The default for hosts.
+    /// The defaults for hosts.
     routing: Routing,
+    schedule: Schedule,
     names: Names<Target>,
     budget: Budget,
     process_count: usize,
@@ -148,6 +151,7 @@ pub fn scenario(root: Value, path: &Path, sets: &[Set]) -> Result<Scenario> {
         scenario: settings(&fields, path)?,
         sets,
         routing: fields.or("routing", Routing::Auto, node::routing)?,
+        schedule: fields.or("schedule", Schedule::Steady, host::schedule)?,
         names: Names::default(),
         budget: Budget::default(),
         process_count: 0,

@@ -12,6 +12,10 @@ use super::persist::{Persist, Saved, saved};
 use crate::model::*;
 use crate::{Place, Source};
 
+fn steady() -> SavedSchedule {
+    SavedSchedule::Steady
+}
+
 saved! {
     /// It converts to and from a [`Scenario`].
     struct SavedScenario for Scenario {
@@ -82,6 +86,8 @@ saved! {
         memory: Size,
         cores: u32,
         cpu: Cpu,
+        #[serde(default = "steady")]
+        schedule: Schedule,
         spin_limit: Span,
         moderation: Option<Span>,
         #[serde(default)]
@@ -126,6 +132,8 @@ saved! {
     struct SavedVolume for Volume { name: String, size: Size, from: Option<PathBuf> }
 
     struct SavedDisk for Disk { size: Size, mount: String, latency: Span, rate: Rate }
+
+    enum SavedSchedule for Schedule { Steady, Random }
 
     enum SavedCpu for Cpu { Ideal, Measured { speed_millionths: u64 } }
 

@@ -21,7 +21,7 @@ fn defaults() {
 
     let a = host(&scenario, "a");
     assert_eq!((a.memory, a.cores, a.cpu), (is("1GiB"), 1, Cpu::Ideal));
-    assert_eq!((a.spin_limit, a.moderation), (is("2s"), None));
+    assert_eq!((a.spin_limit, a.moderation), (is("30s"), None));
     assert!(a.env.is_empty());
     let date = &a.processes[0];
     assert_eq!(date.cmd.argv(), ["/bin/sh", "-c", "date"]);

@@ -110,6 +110,8 @@ impl Meter {
         };
         let loads = (0..self.loads.len()).filter(|&host| owners[host] == team.rank());
         let loads: Vec<_> = loads.map(|host| (host, self.loads[host])).collect();
+        let standstills = team.gather(std::mem::take(&mut effort.standstills))?;
+        effort.standstills = standstills.concat();
         let all = team.gather((own, loads, effort.windows, effort.turns))?;
 
         let mut costs = std::mem::take(&mut self.costs);

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Between the parts that show programs their code with its sites marked and patched. */
+#ifndef NETLAPSE_SITES_H
+#define NETLAPSE_SITES_H
+
+#include "../machine.h"
+#include "code.h"
+
+#define NL_JUMP_SIZE	5
+
+/* notes.c. The keys of a host file's sites, in order. They neither sleep nor change RAM. */
+#define NL_CHUNK_SIZE	(4 * PAGE_SIZE)
+const u32 *nl_file_leaks(const struct inode *inode, unsigned int *count);
+const u32 *nl_chunk_sites(const struct inode *inode, u64 offset, unsigned int *count);
+
+/* marks.c */
+u8 nl_marked(u8 key);
+bool nl_unmark(u8 *instruction, unsigned int size);
+
+/* stubs.c. A jump's end, and what each byte of its distance must be. */
+#define NL_ANY_BYTE	(-1)
+#define NL_TRAP_BYTE	(-2)
+
+struct nl_jump {
+	unsigned long from;
+	s16 bytes[4];
+};
+
+bool nl_always_traps(u8 opcode);
+unsigned long nl_place_stub(const struct nl_jump *jump, unsigned int size, u16 owner);
+void nl_free_stub(unsigned long stub, unsigned int size);
+u16 nl_stub_owner(unsigned long address);
+
+/* sites.c */
+void nl_revert_patch(u16 index);
+bool nl_sites_overlap(unsigned long start, unsigned long end);
+
+/* operand.c */
+extern const u8 nl_register_slots[16];
+unsigned long nl_operand_address(const struct insn *insn, const unsigned long *regs);
+
+/* Gives how many of the bytes at `ip` could be read. They are the program's own, never marked. */
+static inline unsigned int nl_read_code(u8 *to, unsigned long ip, unsigned int size)
+{
+	return size - copy_from_user(to, (void __user *)ip, size);
+}
+
+#endif
