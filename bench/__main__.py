@@ -25,6 +25,7 @@ from bench import (
     ranks,
     scale,
     sharing,
+    threads,
 )
 from bench.report import Benchmark, Row, Section, duration, table
 from bench.runner import Runner, prepare
@@ -38,6 +39,7 @@ def all_sections(small: bool) -> list[Section]:
     modules = (
         beside_shadow,
         against_native,
+        threads,
         scale,
         ranks,
         atm,

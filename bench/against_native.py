@@ -23,6 +23,7 @@ def section(small: bool) -> Section:
         _compare("touch-random", "a new page, at random", at_random, pages, 7),
         _compare("cpython", "starting CPython", catalogue.cpython, 64 // shrink, 2.5),
         _compare("compute", "a modular product", catalogue.compute, 400_000_000 // shrink, 1.03),
+        _compare("mutexes", "a lock and an unlock", catalogue.mutexes, 50_000_000 // shrink, 1.5),
     ]
     return Section("Against native Linux", COLUMNS, benchmarks)
 

@@ -109,6 +109,10 @@ def compute(name: str, steps: int) -> Workload:
     return _alone(name, ["./compute", str(steps), str(PRIME)], {"power": pow(3, steps, PRIME)})
 
 
+def mutexes(name: str, count: int) -> Workload:
+    return _alone(name, ["./mutexes", str(count)], {"held": count})
+
+
 def idle(hosts: int, seconds: int) -> Workload:
     """All but one host run nothing. At the end, that one checks that the others are alive."""
     others = hosts - 1

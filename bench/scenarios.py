@@ -38,7 +38,12 @@ def for_netlapse(workload: Workload) -> Document:
 
 def _netlapse_host(group: Group) -> Document:
     run = [{"cmd": it.argv, "at": f"{it.at_ms}ms", "daemon": it.daemon} for it in group.processes]
-    host: Document = {"count": group.count, "memory": group.memory, "run": run}
+    host: Document = {
+        "count": group.count,
+        "memory": group.memory,
+        "cores": group.cores,
+        "run": run,
+    }
     return {key: value for key, value in host.items() if value}
 
 

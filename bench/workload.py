@@ -31,7 +31,7 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Process:
-    """In `argv`, `./NAME` is in the workload's folder: a file, or programs/NAME.c compiled."""
+    """In `argv`, `./NAME` is in the workload's folder: a file, or programs/NAME compiled."""
 
     argv: Sequence[str]
     at_ms: int = 0
@@ -46,6 +46,7 @@ class Group:
     processes: Sequence[Process] = ()
     count: int | None = None
     memory: str | None = None
+    cores: int | None = None
 
     @property
     def members(self) -> list[str]:
@@ -119,8 +120,11 @@ def installed(program: str) -> str:
 
 
 def compile_program(name: str, folder: Path) -> None:
-    # Linked dynamically, which Shadow requires.
-    command = ["gcc", "-O2", "-g", "-Wall", "-Wextra", "-pthread"]
-    command += ["-o", str(folder / name), str(SOURCES / f"{name}.c")]
-    if subprocess.run(command, check=False).returncode:
-        raise Failure(f"{name}.c did not compile")
+    source = SOURCES / f"{name}.go"
+    command = ["go", "build"]
+    if not source.exists():
+        source = source.with_suffix(".c")
+        # Linked dynamically, which Shadow requires.
+        command = ["gcc", "-O2", "-g", "-Wall", "-Wextra", "-pthread"]
+    if subprocess.run([*command, "-o", folder / name, source], check=False).returncode:
+        raise Failure(f"{source.name} did not compile")
