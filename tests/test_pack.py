@@ -163,6 +163,18 @@ def test_of_an_image_it_takes_only_what_was_read(lab, image_cache):
     assert b"secret" not in [it.read_bytes() for it in lab.folder.glob("cache/packs/*/files/*")]
 
 
+def test_mounted_folders_and_volumes_travel_and_may_lie_anywhere(lab):
+    mounts = {"/site": {"from": "."}, "/shared": "spool"}
+    reader = host("cat /site/page /shared/job /proc/self/mountinfo", mounts=mounts)
+    scenario = {"volumes": {"spool": {"from": "jobs"}}, "hosts": {"a": reader}}
+    (lab.folder / "project/jobs").mkdir(0o755, parents=True)
+    result = lab.run(project(lab, scenario, page="1\n", **{"jobs/job": "2\n"}))
+    pack(lab, result)
+    assert assert_repeats(lab, result).output("a").startswith("1\n2\n")
+    moved = shutil.copytree(lab.folder / "project", lab.folder / "some/where/else")
+    assert lab.run(moved / "s.yaml").digest == result.digest
+
+
 def test_a_measured_run_brings_its_times(lab):
     result = lab.run(project(lab, {"hosts": {"a": host("seq 1000", cpu="measured")}}))
     pack(lab, result)

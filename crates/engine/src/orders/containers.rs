@@ -8,7 +8,6 @@ use netlapse_net::Plan;
 use netlapse_scenario::{Backing, Host, Mount, NodeId, Process, Restart, Scenario};
 use netlapse_units::Span;
 
-use super::shown_root;
 use crate::kinds::kind;
 
 /// What must come just before a host's `configure`, if anything.
@@ -62,6 +61,14 @@ fn backing(
             let index = index.try_into().expect("the volumes are limited");
             agent::Backing::Volume { index, port, peer }
         }
+    }
+}
+
+pub fn shown_root(view: &View, root: &Root) -> Root {
+    match root {
+        Root::Machine => Root::Machine,
+        Root::Folder(path) => Root::Folder(view.image(path)),
+        Root::Unpacked(path) => Root::Unpacked(view.image(path)),
     }
 }
 

@@ -42,7 +42,7 @@ pub fn prepare(scenario: &Scenario, plan: &Plan, view: &View, root: &agent::Root
         (group.name.clone(), names.collect())
     });
     Order::Prepare(agent::Common {
-        root: shown_root(view, root),
+        root: containers::shown_root(view, root),
         folder: view.shown(&scenario.folder),
         hosts,
         groups: groups.collect(),
@@ -184,14 +184,6 @@ fn file(view: &View, file: &File) -> agent::File {
         },
         owner: file.owner.clone(),
         mode: file.mode,
-    }
-}
-
-fn shown_root(view: &View, root: &agent::Root) -> agent::Root {
-    match root {
-        agent::Root::Machine => agent::Root::Machine,
-        agent::Root::Folder(path) => agent::Root::Folder(view.image(path)),
-        agent::Root::Unpacked(path) => agent::Root::Unpacked(view.image(path)),
     }
 }
 
