@@ -16,7 +16,9 @@ pub struct Witness {
     inputs: Option<Manifest>,
     /// The empty disks, by the date that they bear.
     disks: BTreeMap<(i64, u64), Hash>,
-    /// Their points with the `inputs` of their summaries, as most runs of one have the same.
+    /// The scenario's own kernels, by the point that asks for them.
+    kernels: BTreeMap<Vec<String>, Vec<String>>,
+    /// The runs' points with the `inputs` of their summaries, as most runs of one have the same.
     heard: BTreeSet<(Vec<String>, String)>,
 }
 
@@ -63,6 +65,10 @@ impl Witness {
             if *self.disks.entry((inputs.origin.date, size)).or_insert(hash) != hash {
                 return Err("mke2fs".to_owned());
             }
+        }
+        let kernels = std::mem::take(&mut inputs.own_kernels);
+        if *self.kernels.entry(point.clone()).or_insert(kernels.clone()) != kernels {
+            return Err("a kernel of the scenario's own".to_owned());
         }
         // One processor may have two kinds of core, with the same features.
         inputs.cpu.cpuid.clear();
