@@ -25,6 +25,7 @@ def bash(tmp_path_factory, lab):
     env = os.environ | {
         "PATH": f"{tools}:{Path(sys.executable).parent}:{GUEST_PATH}",
         "NETLAPSE": str(NETLAPSE),
+        "EXAMPLES": str(ROOT / "examples"),
         "PYTHONPATH": str(ROOT / "python"),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "PYTEST_PLUGINS": "netlapse.pytest_plugin",
@@ -40,7 +41,7 @@ def bash(tmp_path_factory, lab):
     return run
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "python.md", "control.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "explore-tutorial.md", "python.md", "control.md"])
 def test_a_page_shows_what_happens(lab, bash, page):
     require("ping", "curl", "python3", "ss", "tcpdump")
     steps = 0

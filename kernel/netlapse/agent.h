@@ -60,6 +60,18 @@ struct nl_disk {
 	__u64 rate;		/* bits a second */
 };
 
+#define NL_FAILS_READS		1U
+#define NL_FAILS_WRITES		2U
+#define NL_FAILS_FLUSHES	4U
+
+/* With NL_CAN_HARM. */
+struct nl_disk_state {
+	__u64 latency;
+	__u64 rate;
+	__u32 is_volatile;	/* once set, it stays so */
+	__u32 failing;
+};
+
 struct nl_drift {
 	__s64 ppb;		/* how much too fast the clocks' counter runs from now on */
 };
@@ -89,5 +101,6 @@ struct nl_past {
 #define NL_ADD_DISK	_IOW('N', 16, struct nl_disk)
 #define NL_SET_DRIFT	_IOW('N', 17, struct nl_drift)
 #define NL_SET_PAST	_IOW('N', 18, struct nl_past)
+#define NL_SET_DISK	_IOW('N', 24, struct nl_disk_state)
 
 #endif

@@ -5,6 +5,7 @@
 #include <uapi/linux/futex.h>
 
 #include "machine.h"
+#include "time/events.h"
 
 #define inbox	((void *)NL_CHANNEL_AT + NL_INBOX_AT)
 #define outbox	((void *)NL_CHANNEL_AT + NL_OUTBOX_AT)
@@ -109,10 +110,12 @@ void nl_park(enum nl_status status, u64 next_due)
 		nl_leave_for_turn();
 		if (nl_channel->task == NL_TASK_RUN)
 			break;
-		if (nl_channel->task == NL_TASK_SURVEY)
+		if (nl_channel->task == NL_TASK_SURVEY) {
 			nl_survey();
-		else
-			nl_flush_out();
+			continue;
+		}
+		nl_flush_out();
+		nl_disk_lose_power();
 	}
 	nl_clock.quiet_until = 0;
 }
@@ -152,6 +155,12 @@ void *nl_emit_more(enum nl_kind kind, u32 size)
 bool nl_is_sampling(void)
 {
 	return nl_channel->flags & NL_SAMPLING;
+}
+
+void nl_note_file_call(u16 call)
+{
+	if (nl_channel->flags & NL_WATCHING)
+		nl_emit(NL_FILE_CALL, call, 0);
 }
 
 u64 nl_inbox_due(void)

@@ -29,7 +29,8 @@
  */
 #define NL_CAN_PREEMPT		1ULL	/* takes NL_SET_SCHEDULE, and writes SPIN records */
 #define NL_CAN_CATALOG		2ULL	/* takes its inputs from struct nl_catalog */
-#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG)
+#define NL_CAN_HARM		4ULL	/* takes NL_SET_DISK and NL_WATCHING */
+#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -67,7 +68,7 @@ enum nl_bell { NL_BELL_QUIET, NL_BELL_RUNG, NL_BELL_ASLEEP };
 enum nl_task {
 	NL_TASK_RUN,		/* run everything that is due before the horizon */
 	NL_TASK_SURVEY,		/* write FREE and USED records; changes nothing */
-	NL_TASK_FLUSH,		/* it is about to be killed: write out what is mapped in /out */
+	NL_TASK_FLUSH,		/* it is about to be killed: write out /out, and lose the disk's cache */
 };
 
 enum nl_status {
@@ -79,6 +80,7 @@ enum nl_status {
 
 #define NL_REPLAYING		1U
 #define NL_SAMPLING		2U	/* write QUEUE records */
+#define NL_WATCHING		4U	/* write FILE_CALL records */
 
 /*
  * The head of a channel. The engine owns it except during a turn, which runs
@@ -142,6 +144,7 @@ enum nl_kind {
 	NL_USED,	/* without the catalog: struct nl_used and a file that the guest relies on */
 	NL_QUEUE,	/* struct nl_queue: the qdisc of `port` has changed */
 	NL_SPIN,	/* struct nl_spin and text; takes the place of CUT with NL_CAN_PREEMPT */
+	NL_FILE_CALL,	/* system call `port`, which makes data last, begins; with bit 15, it ends */
 };
 
 #define NL_MAX_PAYLOAD		(1U << 20)

@@ -14,6 +14,7 @@ from netlapse._errors import (
     ScenarioError,
     Timeout,
 )
+from netlapse._explore import Exploration, Finding, explore
 from netlapse._process import Host, Line, Process, Result
 from netlapse._program import find_program
 from netlapse._scenario import Scenario
@@ -25,6 +26,8 @@ __all__ = [
     "Duration",
     "EngineError",
     "Error",
+    "Exploration",
+    "Finding",
     "Host",
     "Line",
     "Process",
@@ -36,5 +39,6 @@ __all__ = [
     "ScenarioError",
     "Simulation",
     "Timeout",
+    "explore",
     "find_program",
 ]

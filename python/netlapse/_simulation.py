@@ -173,6 +173,21 @@ class Simulation:
     def boot(self, hosts: Hosts) -> None:
         self.event({"boot": _names(hosts)})
 
+    def kill(
+        self, *processes: str, signal: str = "SIGKILL", restart: Duration | None = None
+    ) -> None:
+        """Signals processes such as `"db1.server"`, which start again `restart` after their end."""
+        again = {} if restart is None else {"restart": written(restart)}
+        self.event({"kill": processes, "signal": signal, **again})
+
+    def block(self, sources: Hosts, targets: Hosts, *, hold: bool = False) -> None:
+        """Stops packets one way until `heal`, which with `hold` delivers them."""
+        self.event({"block": {"from": _names(sources), "to": _names(targets)}, "hold": hold})
+
+    def disk(self, hosts: Hosts, **settings: Any) -> None:
+        """Changes `latency`, `rate` or `fail`."""
+        self.event({"disk": _names(hosts), "set": settings})
+
     def down(self, *links: str) -> None:
         self.event({"down": links})
 

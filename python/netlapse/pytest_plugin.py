@@ -1,16 +1,18 @@
-"""The `simulate` fixture, which says how to repeat a test that fails."""
+"""The fixtures `simulate` and `explore`, which say how to repeat what fails."""
 
 import argparse
 import contextlib
+import itertools
 import os
 import secrets
 import shlex
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from netlapse import _explore
 from netlapse._errors import Error
 from netlapse._simulation import Checkpoint, Simulation, Source
 
@@ -93,6 +95,25 @@ def simulate(
     for simulation in simulate.started:
         with contextlib.suppress(Error):
             simulation.close()
+
+
+@pytest.fixture
+def explore(
+    request: pytest.FixtureRequest, netlapse_seed: int | None, tmp_path: Path
+) -> Callable[..., _explore.Exploration]:
+    """`explore(scenario, runs=200)` searches up to a finding, which fails the test."""
+    numbers = itertools.count(1)
+
+    def search(source: Source, **options: Any) -> _explore.Exploration:
+        out = tmp_path / f"explore{next(numbers)}.out"
+        usual = {"out": out, "seed": netlapse_seed, "folder": request.path.parent, "first": True}
+        exploration = _explore.explore(source, **usual | options)
+        if exploration.findings:
+            repeat = shlex.join(["netlapse", "run", str(exploration.findings[0].scenario)])
+            pytest.fail(f"{exploration}repeat with: {repeat}", pytrace=False)
+        return exploration
+
+    return search
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,6 +9,7 @@ mod commands;
 mod containers;
 pub mod deep;
 mod events;
+mod faults;
 pub mod relay;
 mod wire;
 
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use commands::{Activity, ActivityKind, Exec, Handling, Window};
 pub use containers::{Backing, Health, Manner, Mount, Provision, Restart, Volume};
 pub use events::{Aqm, Change, Classes, Codel, Disk, DualPi2, Entry, Leaf, Past, Red};
+pub use faults::{DiskState, Harm, Journal};
 pub use wire::{Decoder, MAX_MESSAGE, WireError, encode};
 
 /// Leads every message. Checkpoints hold their agents, so raising it refuses all stored ones.
@@ -27,15 +29,15 @@ pub const VERSION: u8 = 5;
 
 /// A bit for each addition to this version. Checkpoints record them with their agent, and
 /// `docs/checkpoint-format.md` says how to add one.
-pub const CAPABILITIES: u64 = CAN_CONTAIN | CAN_QUEUES | CAN_SCHEDULE;
+pub const CAPABILITIES: u64 = CAN_CONTAIN | CAN_QUEUES | CAN_HARM;
 
 /// [`Order::Provide`], [`Order::Run`] and [`Order::Stop`].
 pub const CAN_CONTAIN: u64 = 1 << 0;
-/// [`Order::ScheduleAtRandom`].
-pub const CAN_SCHEDULE: u64 = 1 << 2;
-
 /// It sets up step marking, DualPI2 and classes. A checkpoint without it has no link with those.
 pub const CAN_QUEUES: u64 = 1 << 1;
+
+/// [`Order::Harm`] and [`Order::HostSdks`].
+pub const CAN_HARM: u64 = 1 << 2;
 
 /// The TCP port on which every host serves `netlapse-rsh`.
 pub const RSH_PORT: u16 = 1009;
@@ -90,8 +92,9 @@ pub enum Order {
     Run(Box<Process>, Manner),
     /// Signals a process of [`Order::Run`], which then does not start again.
     Stop { id: ProcessId, signal: u8 },
-    /// Has the kernel stall threads, and preempt them anywhere, as its seed has it.
-    ScheduleAtRandom,
+    Harm(Harm),
+    /// Installs this `libvoidstar.so`, and all else that the Antithesis SDKs look for.
+    HostSdks(Vec<u8>),
 }
 
 impl Order {
@@ -107,7 +110,7 @@ impl Order {
             | Self::Handle(..)
             | Self::Relay(..) => 0,
             Self::Provide(_) | Self::Run(..) | Self::Stop { .. } => CAN_CONTAIN,
-            Self::ScheduleAtRandom => CAN_SCHEDULE,
+            Self::Harm(_) | Self::HostSdks(_) => CAN_HARM,
         }
     }
 }

@@ -157,7 +157,7 @@ pub fn from_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
         .map_err(|_| "expected a whole number from 1 up")
 }
 
-fn above_zero(text: &str) -> Result<Span, String> {
+pub fn above_zero(text: &str) -> Result<Span, String> {
     match text.parse() {
         Ok(Span::ZERO) => Err("expected a time above zero".to_owned()),
         parsed => parsed.map_err(|error| error.to_string()),

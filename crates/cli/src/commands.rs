@@ -24,6 +24,9 @@ pub enum Command {
     /// Run a scenario with many seeds and values, and tabulate the results
     #[command(after_help = EXIT_STATUSES)]
     Sweep(crate::sweep::Arguments),
+    /// Search for faults that break a scenario, and shrink them to a scenario that fails
+    #[command(after_help = crate::explore::EXIT_STATUSES)]
+    Explore(crate::explore::Arguments),
     /// Stop a run at some time, and open a terminal on a host or run one command there
     Shell(crate::shell::Arguments),
     /// Let another program step a run, by JSON lines on standard input and output

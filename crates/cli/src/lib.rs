@@ -9,6 +9,7 @@ mod cosched;
 mod doctor;
 mod driven;
 mod exit;
+mod explore;
 mod import;
 mod memory;
 mod progress;
@@ -42,6 +43,7 @@ pub fn main() -> ExitCode {
             (it.start()).and_then(|start| run::run(&start, &it.settings(), it.common.quiet))
         }
         Command::Sweep(arguments) => sweep::sweep(arguments),
+        Command::Explore(arguments) => explore::explore(&arguments),
         Command::Shell(arguments) => match shell::shell(arguments) {
             Ok(status) => return ExitCode::from(status),
             Err(failure) => Err(failure),

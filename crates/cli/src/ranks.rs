@@ -11,6 +11,7 @@ use netlapse_session::ranks;
 
 use crate::args::{EXIT_STATUSES, Resume, Run};
 use crate::exit::{Failure, Status, report};
+use crate::explore;
 use crate::progress::context;
 use crate::run::show;
 use crate::signals::{CONTROL, catch_interruptions};
@@ -34,6 +35,15 @@ enum Command {
         resume: Resume,
         #[command(flatten)]
         spread: Spread,
+    },
+    /// Share a search among the ranks
+    #[command(after_help = explore::EXIT_STATUSES)]
+    Explore {
+        #[command(flatten)]
+        search: explore::Arguments,
+        /// Where ranks other than 0 keep their hosts' /out meanwhile [default: $TMPDIR or /tmp]
+        #[arg(long, value_name = "DIR")]
+        scratch: Option<PathBuf>,
     },
 }
 
@@ -96,9 +106,15 @@ fn take_part(team: &Arc<Team>, command: &Command) -> Result<Status, Failure> {
     let quiet = match command {
         Command::Start { run, .. } => run.common.quiet,
         Command::GoOn { resume, .. } => resume.common.quiet,
+        Command::Explore { search, .. } => search.quiet,
     };
     let context = context(quiet || team.rank() > 0);
     let conclusion = match command {
+        Command::Explore { search, scratch } => {
+            let (scratch, progress) = (scratch.clone().unwrap_or_else(env::temp_dir), explore::progress(quiet || team.rank() > 0));
+            let explored = netlapse_session::explore::explore_on_ranks(team, &search.settings(), &scratch, &context, progress)?;
+            return explored.map_or(Ok(Status::Success), |it| explore::show(it, quiet));
+        }
         Command::Start { run, spread } => ranks::run(
             team,
             || run.start(),

@@ -5,7 +5,11 @@ use netlapse_agent::ProcessId;
 use netlapse_scenario::{self as scenario, Command, Host, NodeId};
 use netlapse_units::Time;
 
+pub const SIGKILL: u8 = 9;
 pub const SIGTERM: u8 = 15;
+
+/// SIGINT, SIGQUIT, SIGKILL and SIGTERM.
+pub const ENDING_SIGNALS: [u8; 4] = [2, 3, 9, 15];
 
 /// A job has two output streams, and their numbers have 16 bits.
 pub const MOST_JOBS: usize = 1 << 15;
@@ -59,6 +63,13 @@ pub struct Process {
     pub(crate) number: u32,
 }
 
+impl Process {
+    pub(crate) fn new(host: NodeId, number: usize) -> Self {
+        let number = number.try_into().expect("commands would fill memory first");
+        Self { host, number }
+    }
+}
+
 /// The index of the command that the agent knows as `id`. Their ids follow those of all jobs.
 pub fn command_index(id: ProcessId) -> Option<usize> {
     (id as usize).checked_sub(MOST_JOBS)
@@ -75,6 +86,12 @@ pub struct Progression {
     pub started: Option<Time>,
     pub ready: Option<Time>,
     pub ended: Option<(Time, End)>,
+}
+
+impl Progression {
+    pub fn was_crashed(&self) -> bool {
+        matches!(self.ended, Some((_, End::Crashed)))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -32,7 +32,7 @@ pub mod ranks {
     pub use crate::team::{Ranks, Team, Transport};
 }
 
-pub use conduct::driven::{Denial, Driver, Goal, Line, Reached, Session};
+pub use conduct::driven::{Denial, Driver, Goal, Line, Mark, Reached, Session};
 pub use conduct::paced::check_pace;
 pub use conduct::{drive, run};
 pub use control::{Control, Phase, Progress};
@@ -40,9 +40,11 @@ pub use disks::find_mke2fs;
 pub use error::Error;
 pub use inputs::{features, pack_programs, packed_kernels};
 pub use jobs::{End, Process, Progression};
-pub use netlapse_agent::{Command, Exec, Window};
+pub use netlapse_agent::{Command, Exec, Journal, Window};
 pub use netlapse_guest::cpu::{can_trap_cpuid, feature_names};
-pub use netlapse_outcome::{Ending, Outcome, Pace, Standstill};
+pub use netlapse_outcome::{Ending, Outcome, Pace, ProcessOutcome, Standstill};
 pub use options::{OnStart, Options, Places, Schedule};
 pub use save::{Resumption, decode_scenario, encode_scenario};
+pub use sim::{News, Output, Step};
+pub use sink::layout::journal_path;
 pub use standstills::Standstills;

@@ -100,6 +100,11 @@ impl Channel {
         self.head().flags.fetch_or(layout::SAMPLING, Relaxed);
     }
 
+    /// Has the guest report the calls that make data last. It changes nothing in the guest.
+    pub fn watch_files(&mut self) {
+        self.head().flags.fetch_or(layout::WATCHING, Relaxed);
+    }
+
     /// The inbox records that a parked guest has not got to.
     pub fn unread(&mut self) -> &[u8] {
         self.bytes(INBOX_AT, self.inbox_end)

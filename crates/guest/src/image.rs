@@ -34,9 +34,8 @@ impl Image {
                 .is_some_and(|range| page + PAGE as u64 <= range.end)
         };
         let mut image = Self::blank(ram.metadata()?.len());
-        let (mut end, mut extent) = (0, Vec::new());
-        while let Some(start) = seek(ram, end, libc::SEEK_DATA)? {
-            end = seek(ram, start, libc::SEEK_HOLE)?.unwrap_or(image.size);
+        let mut extent = Vec::new();
+        for Range { start, end } in extents(ram)? {
             extent.resize(usize::try_from(end - start).map_err(io::Error::other)?, 0);
             ram.read_exact_at(&mut extent, start)?;
             let pages = (start..).step_by(PAGE).zip(extent.chunks(PAGE));
@@ -113,6 +112,18 @@ fn dense_start(size: u64, filled: &[Range<u64>]) -> usize {
         overlaps.sum::<u64>() >= HUGE_PAGE as u64 / 3
     };
     (0..size).step_by(HUGE_PAGE).take_while(is_dense).count() * HUGE_PAGE
+}
+
+/// The ranges of a file that are no holes.
+pub(crate) fn extents(file: &File) -> io::Result<Vec<Range<u64>>> {
+    let (mut all, mut end) = (Vec::new(), 0);
+    while let Some(start) = seek(file, end, libc::SEEK_DATA)?
+        && let Some(hole) = seek(file, start, libc::SEEK_HOLE)?
+    {
+        all.push(start..hole);
+        end = hole;
+    }
+    Ok(all)
 }
 
 /// `None` past the last data.

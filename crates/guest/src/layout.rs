@@ -21,7 +21,8 @@ mirror! {
 
     CAN_PREEMPT: u64 = 1;
     CAN_CATALOG: u64 = 2;
-    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG;
+    CAN_HARM: u64 = 4;
+    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -57,6 +58,7 @@ mirror! {
 
     REPLAYING: u32 = 1;
     SAMPLING: u32 = 2;
+    WATCHING: u32 = 4;
 
     FRAME: u16 = 1;
     MESSAGE: u16 = 2;
@@ -70,6 +72,7 @@ mirror! {
     USED: u16 = 10;
     QUEUE: u16 = 11;
     SPIN: u16 = 12;
+    FILE_CALL: u16 = 13;
 
     SPIN_CUT: u32 = 0;
     SPIN_BURST: u32 = 1;

@@ -52,6 +52,8 @@ pub enum Body<'a> {
         bytes: u32,
         dropped: u32,
     },
+    /// A system call that makes data last begins, or with the top bit ends.
+    FileCall(u16),
     Free(Spans<'a>),
     Used(Used<'a>),
 }
@@ -151,6 +153,7 @@ fn body(kind: u16, port: u16, bytes: &[u8]) -> Result<Body<'_>, Corrupt> {
                 dropped: field(2),
             }
         }
+        layout::FILE_CALL if bytes.is_empty() => Body::FileCall(port),
         layout::PARTED => Body::Parted(bytes),
         layout::FREE if bytes.len().is_multiple_of(SPAN_SIZE) => Body::Free(Spans(bytes)),
         layout::USED if bytes.len() > USED_SIZE => Body::Used(Used {

@@ -157,7 +157,7 @@ impl Medium for Atm {
         }
         let robbed = match &event.action {
             Action::Atm(links, change) => self.cells.change(links, change, event.at),
-            Action::Partition(_) | Action::Crash(_) => {
+            Action::Partition(_) | Action::Block(_) | Action::Crash(_) => {
                 (self.cells).sift(event.at, &stop(&self.senders, &common.barriers))
             }
             _ => return,

@@ -1,19 +1,30 @@
-//! Partitions and hosts that are off. Both drop frames on the last link, so nothing answers.
+//! Partitions, blocks and hosts that are off. All drop frames on the last link, so nothing answers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use netlapse_netkit::{Damaged, ensure};
-use netlapse_scenario::NodeId;
+use netlapse_scenario::{Block, NodeId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Plan;
-use crate::packet::Packet;
+use crate::packet::{Discovery, Packet};
 use crate::pool::{Frame, Pool};
 
-#[derive(Debug, Clone, Default)]
+/// A block is a partition whose side 0 cannot reach its side 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+enum Way {
+    #[default]
+    Both,
+    Dropping,
+    /// The engine holds its frames back as they arrive.
+    Holding,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
 struct Partition {
+    way: Way,
     side_of_host: FxHashMap<NodeId, usize>,
     /// A frame that another host has forwarded shows its sender only by its address.
     side_of_address: FxHashMap<IpAddr, usize>,
@@ -26,16 +37,39 @@ pub struct Barriers {
 }
 
 impl Barriers {
-    pub(crate) fn partition(&mut self, plan: &Plan, sides: &[Vec<NodeId>]) {
-        let mut partition = Partition::default();
-        for (side, hosts) in sides.iter().enumerate() {
-            for &host in hosts {
-                partition.side_of_host.insert(host, side);
-                let addresses = plan.unique_addresses(host).map(|ip| (ip, side));
-                partition.side_of_address.extend(addresses);
-            }
+    /// Begins or ends a partition.
+    pub(crate) fn set_partition(&mut self, plan: &Plan, sides: &[Vec<NodeId>], is_on: bool) {
+        self.set(Partition::new(plan, sides, Way::Both), is_on);
+    }
+
+    pub(crate) fn set_block(&mut self, plan: &Plan, block: &Block, is_on: bool) {
+        let way = if block.holds { Way::Holding } else { Way::Dropping };
+        let sides = [block.from.clone(), block.to.clone()];
+        self.set(Partition::new(plan, &sides, way), is_on);
+    }
+
+    fn set(&mut self, partition: Partition, is_on: bool) {
+        if is_on {
+            self.partitions.push(partition);
+        } else if let Some(index) = self.partitions.iter().position(|it| *it == partition) {
+            self.partitions.remove(index);
         }
-        self.partitions.push(partition);
+    }
+
+    /// Those that hold frames back from a host.
+    pub fn holding(&self, host: NodeId) -> Self {
+        let holds = |it: &&Partition| it.way == Way::Holding && it.side_of_host.get(&host) == Some(&1);
+        let dropping = |it: &Partition| Partition { way: Way::Dropping, ..it.clone() };
+        Self {
+            partitions: self.partitions.iter().filter(holds).map(dropping).collect(),
+            off: FxHashSet::default(),
+        }
+    }
+
+    /// Whether a frame may not reach a host, by its addresses alone.
+    #[inline]
+    pub fn stop_by_address(&self, frame: &[u8], host: NodeId) -> bool {
+        self.partitions.iter().any(|it| it.parts(None, frame, host))
     }
 
     pub(crate) fn heal(&mut self) {
@@ -76,12 +110,31 @@ impl Barriers {
 }
 
 impl Partition {
+    fn new(plan: &Plan, sides: &[Vec<NodeId>], way: Way) -> Self {
+        let mut partition = Self { way, ..Self::default() };
+        for (side, hosts) in sides.iter().enumerate() {
+            for &host in hosts {
+                partition.side_of_host.insert(host, side);
+                let addresses = plan.unique_addresses(host).map(|ip| (ip, side));
+                partition.side_of_address.extend(addresses);
+            }
+        }
+        partition
+    }
+
     fn parts(&self, origin: Option<NodeId>, frame: &[u8], host: NodeId) -> bool {
         let Some(own) = self.side_of_host.get(&host) else {
             return false;
         };
         let by_origin = origin.and_then(|it| self.side_of_host.get(&it));
         let header = Packet::parse(frame);
+        // Without neighbour discovery, the other way would soon stop too.
+        let is_spared = |it| Discovery::in_packet(&it, frame).is_some();
+        match self.way {
+            Way::Both => {}
+            Way::Dropping if *own == 1 && !header.is_none_or(is_spared) => {}
+            Way::Dropping | Way::Holding => return false,
+        }
         let by_address = header.and_then(|it| self.side_of_address.get(&it.source));
         by_origin
             .into_iter()
@@ -98,12 +151,15 @@ pub(crate) struct SavedBarriers {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct SavedPartition {
+    #[serde(default)]
+    way: Way,
     side_of_host: BTreeMap<NodeId, usize>,
 }
 
 impl Barriers {
     pub(crate) fn save(&self) -> SavedBarriers {
         let partitions = self.partitions.iter().map(|it| SavedPartition {
+            way: it.way,
             side_of_host: it.side_of_host.clone().into_iter().collect(),
         });
         SavedBarriers {
@@ -122,7 +178,8 @@ impl Barriers {
                 )?;
                 sides.entry(side).or_default().push(host);
             }
-            self.partition(plan, &Vec::from_iter(sides.into_values()));
+            let sides = Vec::from_iter(sides.into_values());
+            self.set(Partition::new(plan, &sides, partition.way), true);
         }
         self.off.extend(&saved.off);
         Ok(())

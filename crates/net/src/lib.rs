@@ -53,6 +53,7 @@ pub use medium::{Capture, Common, Content, Delivery, Kind, Medium, Owns, Tap, Wa
 pub use netlapse_netkit::Damaged;
 pub use network::{Airtime, Changes, Crossing, Cut, Limit, Mail, Network, Parcel};
 pub use network::{RouteChange, Saved, SendError};
+pub use packet::carried;
 pub use plan::{Card, Interface, Plan, PlanError, Route, Segment, Unwired};
 pub use radios::Radios;
 pub use report::{CircuitOutcome, LinkOutcome, PartTrail, RadioOutcome, Report, TrafficOutcome};

@@ -79,6 +79,10 @@ pub struct ProcessOutcome {
     pub host: String,
     pub name: String,
     pub daemon: bool,
+    /// An event ran it.
+    pub is_command: bool,
+    /// It has yet to end for good.
+    pub is_pending: bool,
     pub expect: Expect,
     pub started: Option<Time>,
     /// When a daemon counted as up.

@@ -22,6 +22,11 @@ pub fn failures(summary: &Summary, out: &Path) -> String {
         let (_, end) = end_of(&out.join(errors));
         Some(format!("error: {}: {problem}\n{end}", host.name))
     });
+    let broken = summary.properties.iter().filter_map(|it| {
+        let problem = it.problem.as_ref()?.replace(char::is_control, " ");
+        Some(format!("{}: {problem}\n", if it.ok { "note" } else { "error" }))
+    });
+    let setups = setups.chain(broken);
     let processes = failed_processes(summary);
     let total = setups.clone().count() + processes.len();
 

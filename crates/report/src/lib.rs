@@ -2,6 +2,7 @@
 
 mod closing;
 mod excerpt;
+pub mod exploration;
 mod failures;
 pub mod html;
 mod metrics;

@@ -9,6 +9,7 @@ use netlapse_outcome::{
     self as outcome, CheckpointTaken, HostOutcome, LinkOutcome, Outcome, ProcessOutcome,
     RadioOutcome, TrafficOutcome,
 };
+use netlapse_properties::Property;
 use netlapse_scenario::Scenario;
 use netlapse_units::{Span, Time};
 use serde::{Deserialize, Serialize};
@@ -47,6 +48,7 @@ pub struct Summary {
     pub metric_problems: BTreeMap<String, String>,
     pub checkpoints: Vec<CheckpointSummary>,
     pub processes: Vec<ProcessSummary>,
+    pub properties: Vec<Property>,
     pub links: Vec<LinkOutcome>,
     pub radios: Vec<RadioOutcome>,
     pub circuits: Vec<outcome::CircuitOutcome>,
@@ -205,6 +207,12 @@ impl Summary {
         self.hosts = outcome.hosts.into_iter().map(Into::into).collect();
         self.samples_stopped_seconds = outcome.samples_stopped.map(Time::as_secs_f64);
         self.end(outcome.ending);
+    }
+
+    /// Records what the run's histories and assertions have shown.
+    pub fn judge(&mut self, properties: Vec<Property>) {
+        self.ok &= properties.iter().all(|it| it.ok);
+        self.properties = properties;
     }
 
     /// Records the measurements of a run whose output is in `out`.

@@ -1,6 +1,8 @@
 //! A scenario as plain data: validated, with groups expanded and defaults filled in.
 
 mod events;
+mod explore;
+mod faults;
 mod gateway;
 mod kernel;
 mod link;
@@ -21,6 +23,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Place, Source};
 pub use events::*;
+pub use explore::*;
+pub use faults::*;
 pub use gateway::*;
 pub use kernel::*;
 pub use link::*;
@@ -71,6 +75,11 @@ pub struct Scenario {
     pub traffic: Vec<Traffic>,
     /// By time, and at one time in the order written.
     pub events: Vec<Event>,
+    pub triggers: Vec<Trigger>,
+    pub history: Option<Model>,
+    /// Hosts have what the Antithesis SDKs look for.
+    pub hears_assertions: bool,
+    pub explore: Exploring,
     /// The interval at which flows and queues are sampled.
     pub sample: Option<Span>,
     /// By name.
@@ -224,6 +233,8 @@ pub struct Host {
     pub sysctl: Vec<(String, String)>,
     pub files: Vec<File>,
     pub setup: Vec<Command>,
+    /// The positions of those that a later boot skips once they have succeeded.
+    pub setup_once: Vec<usize>,
     pub processes: Vec<Process>,
     pub position: Option<Point>,
     pub disk: Option<Disk>,
@@ -257,6 +268,8 @@ pub struct Disk {
     /// What each request takes besides its transfer; may be zero.
     pub latency: Span,
     pub rate: Rate,
+    /// A crash may lose the writes that were not flushed.
+    pub is_volatile: bool,
 }
 
 /// Where a host's threads give way to each other.

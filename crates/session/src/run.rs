@@ -19,6 +19,7 @@ use crate::folder::{
 use crate::inputs::Inputs;
 use crate::packed::{Packed, note_on_missed};
 use crate::recipe::{self, Fork, Recipe};
+use crate::properties;
 use crate::start::{Origin, Start};
 use crate::status::{Failure, Status};
 
@@ -176,6 +177,13 @@ impl<'a> Run<'a> {
         match self.folder.is_taken() {
             true => self.summary.measure(scenario, self.folder.path()),
             false => self.summary.measure(scenario, &self.folder.staging()),
+        }
+        if self.folder.is_taken() {
+            match properties::judge(scenario, &self.folder) {
+                Ok(properties) => self.summary.judge(properties),
+                Err(failure) if self.summary.ending.is_natural() => self.summary.end(failure.into()),
+                Err(_) => {}
+            }
         }
         self.conclude(Some(scenario))
     }

@@ -57,6 +57,12 @@ impl From<netlapse_scenario::Error> for Failure {
     }
 }
 
+impl From<netlapse_properties::Malformed> for Failure {
+    fn from(error: netlapse_properties::Malformed) -> Self {
+        Status::Usage.because(error)
+    }
+}
+
 impl From<FolderError> for Failure {
     fn from(error: FolderError) -> Self {
         Self::blame(error.is_usage(), error)

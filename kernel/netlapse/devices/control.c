@@ -122,6 +122,7 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 		struct nl_schedule schedule;
 		struct nl_nic nic;
 		struct nl_disk disk;
+		struct nl_disk_state disk_state;
 		struct nl_drift drift;
 		struct nl_past past;
 	} argument;
@@ -151,6 +152,8 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 		return nl_nic_set(&argument.nic);
 	case NL_ADD_DISK:
 		return nl_disk_add(&argument.disk);
+	case NL_SET_DISK:
+		return nl_disk_set(&argument.disk_state);
 	case NL_SET_DRIFT:
 		return nl_set_drift(argument.drift.ppb);
 	case NL_LEAD_TO_FOLDER:

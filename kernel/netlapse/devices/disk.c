@@ -2,8 +2,8 @@
 /*
  * The disk. Transfers take turns at its rate, and then each waits out the
  * latency, side by side. A request touches the engine's file only as it
- * completes, so a power cut keeps exactly the writes that were acknowledged.
- * There is no volatile cache to flush.
+ * completes, so a power cut keeps exactly the writes that were acknowledged,
+ * unless the disk has a volatile cache.
  */
 #include <linux/blk-mq.h>
 #include <linux/blkdev.h>
@@ -15,22 +15,28 @@
 #include "../files/hostfs.h"
 #include "../machine.h"
 #include "../time/events.h"
+#include "disk.h"
 
 #define QUEUE_DEPTH	32
 #define LARGEST_REQUEST	SZ_1M
 
+struct command {
+	struct hrtimer timer;
+	u64 covers;		/* for a flush: the cache's mark when it began */
+};
+
 static struct nl_disk settings;
+static u32 failing;
+static struct gendisk *device;
 static struct blk_mq_tag_set tags;
 
 /* When the transfers that have been taken on will be over. */
 static u64 idle_at;
 
-static void transfer(const struct bio_vec *part, bool write, loff_t at)
+void nl_disk_transfer(void *data, size_t size, loff_t at, bool write)
 {
-	void *data = page_address(part->bv_page) + part->bv_offset;
-
-	for (size_t done = 0; done < part->bv_len;) {
-		size_t left = part->bv_len - done;
+	for (size_t done = 0; done < size;) {
+		size_t left = size - done;
 		long moved = write ?
 			nl_host_file_call(pwrite64, NL_FD_DISK, data + done, left, at + done) :
 			nl_host_file_call(pread64, NL_FD_DISK, data + done, left, at + done);
@@ -42,18 +48,34 @@ static void transfer(const struct bio_vec *part, bool write, loff_t at)
 	}
 }
 
-static enum hrtimer_restart complete_request(struct hrtimer *timer)
+static void transfer(struct request *request, bool write)
 {
-	struct request *request = blk_mq_rq_from_pdu(timer);
-	loff_t at = blk_rq_pos(request) << SECTOR_SHIFT;
+	loff_t start = blk_rq_pos(request) << SECTOR_SHIFT, at = start;
 	struct req_iterator iterator;
 	struct bio_vec part;
 
 	rq_for_each_bvec(part, request, iterator) {
-		transfer(&part, req_op(request) == REQ_OP_WRITE, at);
+		for (u32 done = 0; write && done < part.bv_len; done += PAGE_SIZE)
+			nl_cache_note(at + done, min_t(u32, part.bv_len - done, PAGE_SIZE),
+				      at + done == start);
+		nl_disk_transfer(page_address(part.bv_page) + part.bv_offset, part.bv_len, at, write);
 		at += part.bv_len;
 	}
-	blk_mq_end_request(request, BLK_STS_OK);
+}
+
+static enum hrtimer_restart complete_request(struct hrtimer *timer)
+{
+	struct command *command = container_of(timer, struct command, timer);
+	struct request *request = blk_mq_rq_from_pdu(command);
+	enum req_op kind = req_op(request);
+	bool fails = failing & (kind == REQ_OP_READ ? NL_FAILS_READS :
+				kind == REQ_OP_WRITE ? NL_FAILS_WRITES : NL_FAILS_FLUSHES);
+
+	if (!fails && kind == REQ_OP_FLUSH)
+		nl_cache_flush(command->covers);
+	else if (!fails)
+		transfer(request, kind == REQ_OP_WRITE);
+	blk_mq_end_request(request, fails ? BLK_STS_IOERR : BLK_STS_OK);
 	return HRTIMER_NORESTART;
 }
 
@@ -71,20 +93,23 @@ static u64 time_for(u32 bytes)
 static blk_status_t queue_request(struct blk_mq_hw_ctx *queue, const struct blk_mq_queue_data *data)
 {
 	struct request *request = data->rq;
-	struct hrtimer *timer = blk_mq_rq_to_pdu(request);
+	struct command *command = blk_mq_rq_to_pdu(request);
+	enum req_op kind = req_op(request);
 
-	if (req_op(request) != REQ_OP_READ && req_op(request) != REQ_OP_WRITE)
+	if (kind != REQ_OP_READ && kind != REQ_OP_WRITE && kind != REQ_OP_FLUSH)
 		return BLK_STS_NOTSUPP;
 	blk_mq_start_request(request);
-	hrtimer_start(timer, time_for(blk_rq_bytes(request)), HRTIMER_MODE_REL);
+	command->covers = nl_cache_mark();
+	hrtimer_start(&command->timer, time_for(blk_rq_bytes(request)), HRTIMER_MODE_REL);
 	return BLK_STS_OK;
 }
 
 static int init_request(struct blk_mq_tag_set *set, struct request *request, unsigned int queue,
 			int node)
 {
-	hrtimer_setup(blk_mq_rq_to_pdu(request), complete_request, CLOCK_MONOTONIC,
-		      HRTIMER_MODE_REL);
+	struct command *command = blk_mq_rq_to_pdu(request);
+
+	hrtimer_setup(&command->timer, complete_request, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	return 0;
 }
 
@@ -115,6 +140,8 @@ static int add_device(void)
 	error = add_disk(disk);
 	if (error)
 		put_disk(disk);
+	else
+		device = disk;
 	return error;
 }
 
@@ -135,7 +162,7 @@ int nl_disk_add(const struct nl_disk *wanted)
 		.nr_hw_queues	= 1,
 		.queue_depth	= QUEUE_DEPTH,
 		.numa_node	= NUMA_NO_NODE,
-		.cmd_size	= sizeof(struct hrtimer),
+		.cmd_size	= sizeof(struct command),
 	};
 	error = blk_mq_alloc_tag_set(&tags);
 	if (error)
@@ -144,4 +171,23 @@ int nl_disk_add(const struct nl_disk *wanted)
 	if (error)
 		blk_mq_free_tag_set(&tags);
 	return error;
+}
+
+/* The block layer flushes only a disk that says it has a cache. */
+int nl_disk_set(const struct nl_disk_state *state)
+{
+	struct queue_limits limits;
+
+	if (!device || !state->rate)
+		return -EINVAL;
+	if (state->is_volatile && nl_cache_open())
+		return -ENOMEM;
+	settings.latency = state->latency;
+	settings.rate = state->rate;
+	failing = state->failing;
+	limits = queue_limits_start_update(device->queue);
+	limits.features &= ~BLK_FEAT_WRITE_CACHE;
+	if (state->is_volatile || failing & NL_FAILS_FLUSHES)
+		limits.features |= BLK_FEAT_WRITE_CACHE;
+	return queue_limits_commit_update(device->queue, &limits);
 }

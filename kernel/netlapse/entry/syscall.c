@@ -7,6 +7,7 @@
 #include <linux/timekeeping.h>
 #include <asm/syscall.h>
 
+#include "../devices.h"
 #include "../machine.h"
 
 #define WATCHED (_TIF_SYSCALL_TRACE | _TIF_SECCOMP | _TIF_SINGLESTEP)
@@ -37,6 +38,22 @@ static void note_mapping(unsigned long number, const unsigned long *args)
 		set_thread_flag(NL_TIF_SHARES);
 }
 
+/* A search aims its faults at these. */
+static bool makes_data_last(unsigned long number)
+{
+	switch (number) {
+	case __NR_pwrite64:
+	case __NR_msync:
+	case __NR_fsync ... __NR_ftruncate:
+	case __NR_rename:
+	case __NR_unlink:
+	case __NR_unlinkat ... __NR_renameat:
+	case __NR_renameat2:
+		return true;
+	}
+	return false;
+}
+
 static void dispatch(struct pt_regs *regs)
 {
 	unsigned long number = PT_REGS_SYSCALL_NR(regs), *args = regs->regs.gp;
@@ -46,11 +63,15 @@ static void dispatch(struct pt_regs *regs)
 	/* It writes to the saved copy of registers that are still live. */
 	if (number == __NR_arch_prctl)
 		nl_fpu_release();
+	if (unlikely(makes_data_last(number)))
+		nl_note_file_call(number);
 	if (unlikely(nl_identity.speed))
 		nl_meter_start();
 	args[HOST_AX] = sys_call_table[number](args[HOST_DI], args[HOST_SI], args[HOST_DX],
 					       args[HOST_R10], args[HOST_R8], args[HOST_R9]);
 	nl_meter_stop();
+	if (unlikely(makes_data_last(number)))
+		nl_note_file_call(number | BIT(15));
 	if (number == __NR_mmap || number == __NR_mremap || number == __NR_shmat || number == __NR_brk)
 		note_mapping(number, args);
 }

@@ -10,6 +10,8 @@
 extern struct nl_past nl_past;
 
 int nl_disk_add(const struct nl_disk *settings);
+int nl_disk_set(const struct nl_disk_state *state);
+void nl_disk_lose_power(void);
 
 /* Moves a parked machine's clock on to `time`, with no work done meanwhile. */
 void nl_thaw(u64 time);

@@ -3,9 +3,10 @@
 use std::convert::Infallible;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use netlapse_agent::relay::Relay;
-use netlapse_agent::{Change, Common, Host, Manner, Order, Provision, Report, Root};
+use netlapse_agent::{Change, Common, Harm, Host, Manner, Order, Provision, Report, Root};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Resource, Rlimit};
@@ -20,7 +21,7 @@ use crate::names::NameServer;
 use crate::processes::Processes;
 use crate::spawn::Children;
 use crate::volumes::{self, server::Server};
-use crate::{etc, files, mounts, network, root, rsh, storage, sysctl};
+use crate::{corruption, etc, files, journals, mounts, network, root, rsh, storage, sysctl};
 
 const OPEN_FILES: Rlimit = Rlimit {
     current: Some(1024),
@@ -106,6 +107,7 @@ fn boot(root: &Root) -> Result<Children> {
 fn prepare(common: Common) -> Result<PathBuf> {
     root::show_folder(&common.folder, &common.root)?;
     etc::write_common(&common)?;
+    journals::open_history()?;
     Ok(common.folder)
 }
 
@@ -207,7 +209,6 @@ fn serve(
             }
             Order::Signal { id, signal } => processes.signal(id, signal),
             Order::Reseed(seed) => control.reseed(seed)?,
-            Order::ScheduleAtRandom => control.schedule_at_random()?,
             Order::Change(change) => {
                 if let (Some(server), Change::Interface(port, interface)) = (&mut *volumes, &change)
                     && !interface.carrier
@@ -216,6 +217,14 @@ fn serve(
                 }
                 changes.apply(control, change)?;
             }
+            Order::Harm(Harm::Kill { process, manner, signal, restart }) => {
+                let revival = restart.map(Duration::from_nanos);
+                charges.kill(*process, manner, signal, revival, processes);
+            }
+            Order::Harm(Harm::Disk(state)) => control.set_disk(state)?,
+            Order::Harm(Harm::Corrupt { files, bits }) => corruption::corrupt(&files, bits)?,
+            Order::Harm(Harm::Schedule { is_random }) => control.set_schedule(is_random)?,
+            Order::HostSdks(library) => processes.add_variables(journals::host_sdks(&library)?),
             Order::Handle(id, handling) => commands.handle(id, handling, processes, control)?,
             Order::Relay(flow, piece) => relay.take(flow, piece, &mut pieces),
             Order::Prepare(_) | Order::Provide(_) | Order::Configure(_) => {

@@ -30,6 +30,8 @@ struct Charge {
     end: Option<Report>,
     /// When it is to start again if it has ended, and else to be killed.
     due: Option<Instant>,
+    /// A fault wants it started again, this long after its end.
+    revival: Option<Duration>,
 }
 
 impl Charges {
@@ -41,6 +43,11 @@ impl Charges {
         control: &Control,
     ) -> Report {
         let report = processes.start(process.clone(), &manner, control);
+        self.adopt(process, manner);
+        self.review(report)
+    }
+
+    fn adopt(&mut self, process: Process, manner: Manner) {
         let (started, pause) = (Instant::now(), FIRST_PAUSE);
         self.0.push(Charge {
             process,
@@ -49,8 +56,21 @@ impl Charges {
             pause,
             end: None,
             due: None,
+            revival: None,
         });
-        self.review(report)
+    }
+
+    /// Signals a running process, which `revival` starts again whatever its own policy.
+    pub fn kill(&mut self, process: Process, manner: Manner, signal: u8, revival: Option<Duration>, processes: &Processes) {
+        let id = process.id;
+        if !processes.is_running(id) {
+            return;
+        } else if self.position(id).is_none() {
+            self.adopt(process, manner);
+        }
+        let own = self.0.iter_mut().filter(|it| it.process.id == id);
+        own.for_each(|it| it.revival = revival.or(it.revival));
+        processes.signal(id, signal);
     }
 
     /// What the engine is to hear in place of a report about any process.
@@ -72,12 +92,14 @@ impl Charges {
                     out_of_memory,
                     ..
                 },
-                Some(policy),
-            ) if policy == Restart::Always || status != Status::Exit(0) => {
+                policy,
+            ) if charge.revival.is_some()
+                || policy.is_some_and(|it| it == Restart::Always || status != Status::Exit(0)) => {
                 if charge.started.elapsed() >= LONG_LIFE {
                     charge.pause = FIRST_PAUSE;
                 }
-                (charge.due, charge.end) = (Some(Instant::now() + charge.pause), Some(report));
+                let pause = charge.revival.take().unwrap_or(charge.pause);
+                (charge.due, charge.end) = (Some(Instant::now() + pause), Some(report));
                 charge.pause = LONGEST_PAUSE.min(2 * charge.pause);
                 return Report::Resting {
                     id,
@@ -97,7 +119,7 @@ impl Charges {
         if charge.end.is_some() {
             return self.0.remove(index).end;
         }
-        charge.manner.restart = None;
+        (charge.manner.restart, charge.revival) = (None, None);
         if charge.manner.is_pid1 {
             charge.due = Some(Instant::now() + GRACE);
             processes.signal_leader(id, signal);

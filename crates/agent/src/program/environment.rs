@@ -32,6 +32,11 @@ impl Environment {
         }
     }
 
+    /// Beneath those that it has.
+    pub fn add(&mut self, variables: Vec<(String, String)>) {
+        self.variables.splice(..0, variables);
+    }
+
     /// This one with a process's settings on top.
     pub fn with(
         &self,

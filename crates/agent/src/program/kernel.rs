@@ -150,8 +150,8 @@ impl Control {
         self.ioctl(&NlSeed { bytes }).or_broken("reseed the kernel")
     }
 
-    pub fn schedule_at_random(&self) -> Result<()> {
-        self.ioctl(&NlSchedule { random: 1 })
+    pub fn set_schedule(&self, is_random: bool) -> Result<()> {
+        self.ioctl(&NlSchedule { random: is_random.into() })
             .or_refused("have `schedule: random` with this kernel")
     }
 
@@ -201,7 +201,7 @@ mod tests {
     use std::mem::offset_of;
     use std::process::{Command, Stdio};
 
-    use super::events::{NlDisk, NlDrift, NlPast, NlSetNic};
+    use super::events::{NlDisk, NlDiskState, NlDrift, NlPast, NlSetNic};
     use super::*;
 
     macro_rules! layout {
@@ -222,6 +222,7 @@ mod tests {
             ("NL_ADD_NIC".to_owned(), NlNic::REQUEST),
             ("NL_SET_NIC".to_owned(), NlSetNic::REQUEST),
             ("NL_ADD_DISK".to_owned(), NlDisk::REQUEST),
+            ("NL_SET_DISK".to_owned(), NlDiskState::REQUEST),
             ("NL_SET_DRIFT".to_owned(), NlDrift::REQUEST),
             ("NL_SET_PAST".to_owned(), NlPast::REQUEST),
             ("NL_STOPPABLE".to_owned(), STOPPABLE),
@@ -232,6 +233,7 @@ mod tests {
         );
         facts.extend(layout!("nl_nic", NlNic: name, rate, mtu, port, mac, carrier));
         facts.extend(layout!("nl_disk", NlDisk: size, latency, rate));
+        facts.extend(layout!("nl_disk_state", NlDiskState: latency, rate, is_volatile, failing));
         facts.extend(layout!("nl_past", NlPast: bursts, adopting));
 
         let header = concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernel/netlapse/agent.h");

@@ -7,12 +7,14 @@ mod agent;
 mod changes;
 mod charges;
 mod commands;
+mod corruption;
 mod each;
 mod environment;
 mod etc;
 mod failure;
 mod files;
 mod foreground;
+mod journals;
 mod kernel;
 mod mounts;
 mod names;
@@ -47,6 +49,8 @@ fn main() -> ExitCode {
         rsh::server::main()
     } else if name == each::NAME {
         Ok(each::main(&Vec::from_iter(args)))
+    } else if name == journals::STOP_FAULTS {
+        journals::stop_faults(args.collect())
     } else {
         agent::main().map(|never| match never {})
     };

@@ -103,6 +103,15 @@ impl Processes {
         Ok(pid)
     }
 
+    pub fn is_running(&self, id: ProcessId) -> bool {
+        self.running.iter().any(|process| process.id == id)
+    }
+
+    /// For the processes that start from now on.
+    pub fn add_variables(&mut self, variables: Vec<(String, String)>) {
+        self.environment.add(variables);
+    }
+
     pub fn signal(&self, id: ProcessId, signal: u8) {
         let process = self.running.iter().find(|process| process.id == id);
         if let Some(process) = process {
@@ -254,16 +263,21 @@ pub fn open_null() -> Result<OwnedFd> {
     null.or_broken("open /dev/null")
 }
 
+/// Makes the device that writes to an output stream.
+pub fn make_output(path: &str, stream: u16) -> rustix::io::Result<()> {
+    let device = rustix::fs::makedev(OUTPUT_MAJOR, stream.into());
+    match rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::WUSR, device) {
+        Err(Errno::EXIST) => {}
+        outcome => outcome?,
+    }
+    // Opening /dev/stdout checks the node's mode anew, and the umask would have trimmed it.
+    rustix::fs::chmod(path, Mode::from_raw_mode(0o666))
+}
+
 fn open_output(stream: u16) -> Result<OwnedFd> {
     let open = || {
         let path = format!("{OUTPUT_DEVICES}/{stream}");
-        let device = rustix::fs::makedev(OUTPUT_MAJOR, stream.into());
-        match rustix::fs::mknodat(CWD, &path, FileType::CharacterDevice, Mode::WUSR, device) {
-            Err(Errno::EXIST) => {}
-            outcome => outcome?,
-        }
-        // Opening /dev/stdout checks the node's mode anew, and the umask would have trimmed it.
-        rustix::fs::chmod(&path, Mode::from_raw_mode(0o666))?;
+        make_output(&path, stream)?;
         rustix::fs::open(&path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())
     };
     open().or_broken(format_args!("open output stream {stream}"))

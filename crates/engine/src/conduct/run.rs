@@ -20,9 +20,9 @@ use crate::error::Error;
 use crate::kinds::machines;
 use crate::options::Options;
 use crate::save::{Local, Resumption, Saver, UNPACKED};
-use crate::sim::{Brake, Setup, Sim};
+use crate::sim::{Brake, Setup, Sim, Topic};
 use crate::sink::layout::make_folder;
-use crate::sink::{Folder, Home, HostFolders, Sink, bursts};
+use crate::sink::{Folder, Home, HostFolders, Nowhere, Sink, bursts};
 use crate::{disks, inputs};
 
 /// How stale the files in the output folder may be.
@@ -114,6 +114,7 @@ impl<'a> Run<'a> {
         let plan = origin.plan.capturing_all(options.pcap);
         let sink = match sink {
             Some(sink) => sink,
+            None if options.is_watched => Box::new(Nowhere),
             None => Box::new(Folder::create(
                 home.clone(),
                 scenario,
@@ -151,6 +152,11 @@ impl<'a> Run<'a> {
             None => (sim.fleet.disks, start.disks) = disks::make(scenario, &sim.share, pack)?,
         }
         let recorder = Arc::new(start.record(options, &sim.fleet.board)?);
+        if options.is_watched {
+            let hosts = &mut sim.fleet.channels[..scenario.host_count()];
+            hosts.iter_mut().for_each(|it| it.watch_files());
+            sim.listen(Some(Topic::All));
+        }
         Ok(Self {
             saver: Saver::new(options, home.clone(), recorder.clone(), hidden, sim.now),
             recorder,
@@ -179,11 +185,8 @@ impl<'a> Run<'a> {
         self.effort.checkpoints = std::mem::take(&mut self.saver.taken);
 
         self.control.enter(Phase::Stopping);
-        self.sim.fleet.kill();
         // Before the last output, as it may make room on a full disk.
-        for host in self.sim.hosts() {
-            self.home.tidy(&self.sim.scenario.nodes[host].name);
-        }
+        self.halt();
         // A file that has changed explains any other failure.
         let audited = self.recorder.audit(&|| self.control.is_interrupted());
         let ran = audited.map_err(Ending::from).and(ran);
@@ -196,13 +199,20 @@ impl<'a> Run<'a> {
         let written = sim.report(true).and(sim.sink.close());
         let ran = ran.and(written.map_err(Ending::from));
         let ending = match ran.and_then(|()| sim.digest_out()) {
-            Ok(()) if sim.state.supervisor.finished(sim.now) => Ending::Finished,
-            Ok(()) => Ending::Until,
+            Ok(()) => sim.ending(),
             Err(ending) => ending,
         };
         Outcome {
             inputs: sim.has_catalog().then(|| self.recorder.manifest()),
             ..sim.outcome(ending, self.gateways, self.effort)
+        }
+    }
+
+    /// Ends the guests, and clears away the files that only they still had open.
+    pub fn halt(&mut self) {
+        self.sim.fleet.kill();
+        for host in self.sim.hosts() {
+            self.home.tidy(&self.sim.scenario.nodes[host].name);
         }
     }
 

@@ -68,6 +68,8 @@ pub struct Options {
     pub checkpoints: Schedule,
     /// From [`Options::join`].
     pub ranks: Option<Ranks>,
+    /// Its driver follows the news, so it writes nothing but `/out`.
+    pub is_watched: bool,
     /// For tests: a seed for cutting windows short at random, which must change no result.
     pub split_windows: Option<u64>,
 }
@@ -77,6 +79,15 @@ impl Options {
     pub fn kernel_identities(&self) -> String {
         let own = self.own_kernel_identities.iter();
         own.fold(self.kernel_identity.clone(), |all, it| all + " and " + it)
+    }
+
+    /// For one of many runs side by side.
+    pub fn for_watching() -> Self {
+        Self {
+            workers: Some(NonZeroUsize::MIN),
+            is_watched: true,
+            ..Self::default()
+        }
     }
 
     /// How many threads hash, pack and unpack pages. The calling thread must not be pinned.

@@ -2,6 +2,7 @@
 
 mod cards;
 mod containers;
+mod faults;
 mod qdisc;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use cards::{address, unwired};
 
 pub use cards::interface;
 pub use containers::provide;
+pub use faults::{corruption, disk_state, exec};
 
 pub fn prepare(scenario: &Scenario, plan: &Plan, view: &View, root: &agent::Root) -> Order {
     let mut hosts = String::new();
@@ -49,14 +51,14 @@ pub fn prepare(scenario: &Scenario, plan: &Plan, view: &View, root: &agent::Root
     })
 }
 
-pub fn host_seed(scenario: &Scenario, node: &Node) -> [u8; 32] {
-    derive_seed(scenario.seed, &format!("host/{}", node.name))
+pub fn host_seed(seed: u64, node: &Node) -> [u8; 32] {
+    derive_seed(seed, &format!("host/{}", node.name))
 }
 
 pub fn configure(scenario: &Scenario, plan: &Plan, view: &View, id: NodeId, host: &Host) -> Order {
     let node = &scenario.nodes[id];
     let identity = agent::Identity {
-        seed: host_seed(scenario, node),
+        seed: host_seed(scenario.seed, node),
         epoch: EPOCH,
         calendar: scenario.date,
         spin_limit: host.spin_limit.as_nanos(),
@@ -97,6 +99,13 @@ pub fn configure(scenario: &Scenario, plan: &Plan, view: &View, id: NodeId, host
 }
 
 pub fn start(view: &View, host: &Host, number: usize) -> Order {
+    match process(view, host, number) {
+        (process, Some(manner)) => Order::Run(process, manner),
+        (process, None) => Order::Start(process),
+    }
+}
+
+pub fn process(view: &View, host: &Host, number: usize) -> (Box<agent::Process>, Option<agent::Manner>) {
     let stdout = u16::try_from(2 * number).expect("there are at most MOST_JOBS");
     let plain = |cmd| agent::Process {
         id: job_id(number),
@@ -120,21 +129,17 @@ pub fn start(view: &View, host: &Host, number: usize) -> Order {
             ..plain(&process.cmd)
         },
     });
-    match Work::of(host, number)
-        .process()
-        .and_then(containers::manner)
-    {
-        Some(manner) => Order::Run(process, manner),
-        None => Order::Start(process),
-    }
+    let manner = Work::of(host, number).process().and_then(containers::manner);
+    (process, manner)
 }
 
-pub fn stop(host: &Host, number: usize) -> Order {
+/// One that `was_killed` may be waiting to start again.
+pub fn stop(host: &Host, number: usize, was_killed: bool) -> Order {
     let (id, process) = (job_id(number), Work::of(host, number).process());
     let signal = process.and_then(|it| it.stop_signal).unwrap_or(SIGTERM);
-    match process.and_then(containers::manner) {
-        Some(_) => Order::Stop { id, signal },
-        None => Order::Signal { id, signal },
+    match was_killed || process.and_then(containers::manner).is_some() {
+        true => Order::Stop { id, signal },
+        false => Order::Signal { id, signal },
     }
 }
 

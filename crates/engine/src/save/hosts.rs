@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mirror::mirror;
 use crate::jobs::{End, Progression};
-use crate::sim::{Command, HostState, Life};
+use crate::sim::{Command, HostState, Life, Pending};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SavedHost {
@@ -26,14 +26,25 @@ pub struct SavedHost {
     busy_before: Vec<u64>,
     life: SavedLife,
     commands: Vec<SavedCommand>,
+    #[serde(default)]
+    pending: SavedPending,
 }
 
 mirror!(struct HostState = SavedHost {
     decoder, configured, digest, trail, written, watched, cut_bursts, cut_sessions, cut_places,
-    busy_before,
-    life,
+    busy_before, life, pending,
     commands = commands.into_iter().map(Into::into).collect(),
 });
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct SavedPending {
+    journals: [Vec<u8>; 2],
+    lines: BTreeMap<(usize, u16), Vec<u8>>,
+    frames: Vec<(u16, Vec<u8>)>,
+    frame_bytes: usize,
+}
+
+mirror!(struct Pending = SavedPending { journals, lines, frames, frame_bytes });
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct SavedDecoder {

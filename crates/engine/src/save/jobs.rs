@@ -8,7 +8,7 @@ use netlapse_units::Time;
 use serde::{Deserialize, Serialize};
 
 use super::mirror::mirror;
-use crate::supervisor::{Exit, Fate, Job, Step, Supervisor};
+use crate::supervisor::{Errand, Exit, Fate, Job, Step, Supervisor};
 
 /// Jobs are numbered through all hosts, in the scenario's order.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -22,6 +22,13 @@ pub struct SavedSupervisor {
     halt: Option<Time>,
     boots_ahead: BTreeMap<NodeId, usize>,
     failed_earlier: BTreeMap<usize, SavedJob>,
+    #[serde(default)]
+    errands: BTreeMap<(NodeId, usize), SavedErrand>,
+    #[serde(default)]
+    errands_ahead: usize,
+    /// By trigger: the line that has set it off, and whether its event has happened.
+    #[serde(default)]
+    fuses: Vec<(Option<(Time, usize)>, bool)>,
 }
 
 impl SavedSupervisor {
@@ -36,6 +43,10 @@ impl SavedSupervisor {
             halt,
             ref boots_ahead,
             ref failed_earlier,
+            ref errands,
+            errands_ahead,
+            ref fuses,
+            last_event: _,
             first_jobs: _,
             has_tasks: _,
             until: _,
@@ -50,6 +61,9 @@ impl SavedSupervisor {
             last_finish,
             stop,
             halt,
+            errands: errands.iter().map(|(&key, it)| (key, it.clone().into())).collect(),
+            errands_ahead,
+            fuses: fuses.iter().map(|it| (it.lit, it.is_spent)).collect(),
             boots_ahead: boots_ahead.clone(),
             failed_earlier: failed.map(|(&id, job)| (id, SavedJob::of(job))).collect(),
         }
@@ -57,7 +71,10 @@ impl SavedSupervisor {
 
     /// `None` if the scenario has other jobs.
     pub fn restore(self, scenario: &Scenario) -> Option<Supervisor> {
-        let new = Supervisor::new(scenario);
+        let mut new = Supervisor::new(scenario);
+        for (fuse, saved) in new.fuses.iter_mut().zip(self.fuses) {
+            (fuse.lit, fuse.is_spent) = saved;
+        }
         if new.jobs.len() != self.jobs.len() {
             return None;
         }
@@ -77,6 +94,8 @@ impl SavedSupervisor {
             stop: self.stop,
             halt: self.halt,
             boots_ahead: self.boots_ahead,
+            errands: self.errands.into_iter().map(|(key, it)| (key, it.into())).collect(),
+            errands_ahead: self.errands_ahead,
             ..new
         })
     }
@@ -98,6 +117,10 @@ struct SavedJob {
     restarts: u32,
     #[serde(default)]
     resting: Option<SavedExit>,
+    #[serde(default)]
+    is_killed: bool,
+    #[serde(default)]
+    is_spent: bool,
 }
 
 impl SavedJob {
@@ -115,6 +138,9 @@ impl SavedJob {
             fate,
             restarts,
             resting,
+            is_killed,
+            is_spent,
+            is_once: _,
             host: _,
             number: _,
             role: _,
@@ -136,6 +162,8 @@ impl SavedJob {
             fate: fate.map(|(time, fate)| (time, fate.into())),
             restarts,
             resting: resting.map(Into::into),
+            is_killed,
+            is_spent,
         }
     }
 
@@ -153,10 +181,23 @@ impl SavedJob {
             fate: self.fate.map(|(time, fate)| (time, fate.into())),
             restarts: self.restarts,
             resting: self.resting.map(Into::into),
+            is_killed: self.is_killed,
+            is_spent: self.is_spent,
             ..*new
         }
     }
 }
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct SavedErrand {
+    started: Option<Time>,
+    fate: Option<(Time, SavedFate)>,
+    is_cancelled: bool,
+}
+
+mirror!(struct Errand = SavedErrand {
+    started, is_cancelled, fate = fate.map(|(time, fate)| (time, fate.into())),
+});
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum SavedStep {

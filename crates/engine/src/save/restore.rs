@@ -38,10 +38,10 @@ impl Resumption {
             })
         })?;
         if self.branched {
-            sim.amend(self.scenario.clone());
+            sim.amend(self.scenario.clone())?;
         }
         match self.reseeded {
-            true => sim.reseed(),
+            true => sim.reseed(self.scenario.seed),
             false => Ok(()),
         }
     }

@@ -25,6 +25,7 @@ impl Command {
                 (own.started, own.ready) = (Some(time), Some(time))
             }
             Fact::Resting(_) => {}
+            Fact::Sighted { .. } => {}
             Fact::NotStarted(cause) => own.ended = Some((time, End::NotStarted(cause))),
             Fact::Ended(exit) => own.ended = Some((time, exit.status.into())),
         }

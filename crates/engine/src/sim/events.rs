@@ -10,6 +10,7 @@ use netlapse_scenario::{Action, Event, NodeId, Scenario};
 use netlapse_units::Span;
 
 use super::parts::Sim;
+use super::ready::Patterns;
 use crate::epoch::channel_time;
 use crate::orders;
 
@@ -18,10 +19,18 @@ const HELD_FRAMES: u32 = 256;
 
 impl Sim<'_> {
     /// Takes on the events of this scenario with some added, none of them before now.
-    pub fn amend(&mut self, amended: Scenario) {
-        let state = &mut self.state;
-        state.supervisor.expect_boots(&amended, state.events_done);
+    pub fn amend(&mut self, amended: Scenario) -> Result<(), Ending> {
+        if amended.triggers != self.amended.triggers {
+            self.patterns = Patterns::new(&amended).map_err(Ending::Refused)?;
+        }
         self.amended = Cow::Owned(amended);
+        self.expect_events();
+        Ok(())
+    }
+
+    fn expect_events(&mut self) {
+        let state = &mut self.state;
+        (state.supervisor).expect_events(&self.amended, state.events_done, self.now);
     }
 
     /// Carries out the events due now.
@@ -34,6 +43,10 @@ impl Sim<'_> {
 
     /// The same, for only the first of them.
     pub fn take_event(&mut self) -> Result<(), Ending> {
+        if self.next_listed() > self.now {
+            self.fire();
+        }
+        self.narrow();
         let event = &self.amended.events[self.state.events_done].clone();
         assert!(event.at == self.now, "an event was passed over");
         self.state.events_done += 1;
@@ -44,12 +57,44 @@ impl Sim<'_> {
         Ok(())
     }
 
-    /// Makes the network and the guests' kernels draw from the scenario's seed, which has been
-    /// replaced. A host that is off does so when it boots.
-    pub fn reseed(&mut self) -> Result<(), Ending> {
-        self.network.reseed(self.scenario.seed);
+    /// Puts the events of the trigger that is due among the others.
+    fn fire(&mut self) {
+        let supervisor = &mut self.state.supervisor;
+        let (now, trigger, watch) = supervisor.next_firing().expect("one is due");
+        supervisor.fuses[trigger].is_spent = true;
+        let Scenario { events, triggers, .. } = self.amended.to_mut();
+        let place = triggers[trigger].place;
+        for (later, action) in triggers[trigger].watches[watch].actions.clone() {
+            let at = now + later;
+            let index = events.partition_point(|it| it.at <= at);
+            events.insert(index, Event { at, place, action });
+        }
+        self.expect_events();
+    }
+
+    /// Takes the hosts that it does not fit out of the next event. Without triggers, the loader has.
+    fn narrow(&mut self) {
+        if self.amended.triggers.is_empty() {
+            return;
+        }
+        let is_off = |id: &NodeId| self.network.is_off(*id);
+        match &mut self.amended.to_mut().events[self.state.events_done].action {
+            Action::Boot(hosts) => hosts.retain(is_off),
+            Action::Crash(hosts)
+            | Action::Pause { hosts, .. }
+            | Action::Clock { hosts, .. }
+            | Action::Exec { hosts, .. } => hosts.retain(|id| !is_off(id)),
+            _ => return,
+        }
+        self.expect_events();
+    }
+
+    /// Makes the network and the guests' kernels draw from another seed. A host that is off does so
+    /// when it boots.
+    pub fn reseed(&mut self, seed: u64) -> Result<(), Ending> {
+        self.network.reseed(seed);
         for host in self.hosts_on() {
-            let seed = orders::host_seed(self.scenario, &self.scenario.nodes[host]);
+            let seed = orders::host_seed(seed, &self.scenario.nodes[host]);
             self.order(host, &Order::Reseed(seed))?;
         }
         Ok(())
@@ -77,8 +122,45 @@ impl Sim<'_> {
                 }
                 Ok(hosts.clone())
             }
-            _ => Ok(Vec::new()),
+            Action::Heal | Action::Unblock(_) => self.release_frames(),
+            action => self.act_within(action).map(|()| Vec::new()),
         }
+    }
+
+    /// For the actions that only give agents orders.
+    fn act_within(&mut self, action: &Action) -> Result<(), Ending> {
+        match action {
+            Action::Kill { processes, signal, restart } => {
+                (processes.iter()).try_for_each(|&it| self.kill(it, *signal, *restart))
+            }
+            Action::Disk { hosts, .. } | Action::Corrupt { hosts, .. } | Action::Schedule { hosts, .. } => {
+                hosts.iter().try_for_each(|&id| self.harm(id, action))
+            }
+            Action::Reseed(seed) => self.reseed(*seed),
+            Action::Exec { hosts, command } => {
+                hosts.iter().try_for_each(|&id| self.exec(id, command))?;
+                self.expect_events();
+                Ok(())
+            }
+            Action::Cancel(hosts) => hosts.iter().try_for_each(|&id| self.cancel(id)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Delivers the frames that no block holds any longer. Returns the hosts that had any.
+    fn release_frames(&mut self) -> Result<Vec<NodeId>, Ending> {
+        let mut hosts = self.hosts_on();
+        hosts.retain(|&it| !self.state.hosts[it].pending.frames.is_empty());
+        for &host in &hosts {
+            let (barriers, state) = (self.network.holding(host), &mut self.state.hosts[host]);
+            let (channel, pending) = (&mut self.fleet.channels[host], &mut state.pending);
+            for (port, frame) in pending.frames.extract_if(.., |it| !barriers.stop_by_address(&it.1, host)) {
+                pending.frame_bytes -= frame.len();
+                // An inbox that is full loses them, as a ring would.
+                let _ = state.life.admits(self.now) && channel.push_frame(channel_time(self.now), port, &frame);
+            }
+        }
+        Ok(hosts)
     }
 
     fn pass_on(&mut self, changes: Changes, touched: &mut Vec<NodeId>) -> Result<(), Ending> {
@@ -131,6 +213,7 @@ impl Sim<'_> {
             if life.silent_until < self.now || life.silent_until == life.booted {
                 life.room = HELD_FRAMES;
             }
+            let until = until.max(life.silent_until);
             life.silent_until = until;
             let channel = &mut self.fleet.channels[host];
             channel.freeze_until(channel_time(until));

@@ -1,15 +1,16 @@
 //! Takes in the records that hosts write.
 
-use netlapse_agent::{Activity, ActivityKind, Report, Status};
+use netlapse_agent::{Activity, ActivityKind, Journal, Report, Status};
 use netlapse_guest::layout::BURST_SIZE;
 use netlapse_guest::{Body, Corrupt, Record, Spin};
-use netlapse_net::{Level, Network};
+use netlapse_net::{Level, Network, carried};
 use netlapse_outcome::Standstill;
-use netlapse_scenario::{NodeId, Scenario};
+use netlapse_scenario::{NodeId, Scenario, Trigger};
 use netlapse_units::Time;
 
 use super::fault::Fault;
-use super::news::{Bulletin, News, Output, Topic};
+use super::journals;
+use super::news::{Bulletin, News, Output, Step, Topic};
 use super::ready::Patterns;
 use super::state::State;
 use crate::epoch::scenario_time;
@@ -22,6 +23,7 @@ use crate::supervisor::{Exit, Fact};
 /// The parts of a simulation that a record can change.
 pub struct Ledger<'s> {
     pub scenario: &'s Scenario,
+    pub triggers: &'s [Trigger],
     pub patterns: &'s Patterns,
     /// The hosts whose place a gateway has taken. Their guests are cut off from the network.
     pub replaced: &'s [NodeId],
@@ -44,7 +46,7 @@ impl Ledger<'_> {
         let state = &mut self.state.hosts[host];
         state.digest(time, u64::MAX, &[]);
         state.commands.iter_mut().for_each(|it| it.crash(time));
-        (state.decoder, state.configured) = Default::default();
+        (state.decoder, state.configured, state.pending) = Default::default();
         state.watched = self.patterns.watch(host);
     }
 
@@ -57,10 +59,13 @@ impl Ledger<'_> {
         match body {
             Body::Frame { .. } if self.replaced.contains(&host) => Ok(()),
             Body::Frame { port, bytes } => match time {
-                Some(time) => self
-                    .network
-                    .send(host, port, time, bytes)
-                    .map_err(Fault::new),
+                Some(time) => {
+                    if self.bulletin.hears(Topic::All) && let Some((to, bytes)) = carried(bytes) {
+                        let step = Step::Send { to, bytes };
+                        self.bulletin.news.push(News::Step(host, time, step));
+                    }
+                    (self.network.send(host, port, time, bytes)).map_err(Fault::new)
+                }
                 // There is no network before time zero.
                 None => Ok(()),
             },
@@ -82,6 +87,11 @@ impl Ledger<'_> {
             },
             Body::Output { stream, bytes } => {
                 self.enter_output(host, time.unwrap_or_default(), stream, bytes)
+            }
+            Body::FileCall(call) => {
+                let step = || News::Step(host, time.unwrap_or_default(), Step::File(call));
+                self.bulletin.tell(Topic::All, step);
+                Ok(())
             }
             Body::Log(text) => self.write(host, HostFile::Log, text),
             Body::Bursts(_) if !is_measured(settings(self.scenario, host)) => {
@@ -198,9 +208,11 @@ impl Ledger<'_> {
                 }
             }
         };
-        if let Some(command) = command_index(id).and_then(|it| state.commands.get_mut(it)) {
-            command.observe(time, fact);
-            return Ok(());
+        if let Some(index) = command_index(id).filter(|&it| it < state.commands.len()) {
+            state.commands[index].observe(time, fact.clone());
+            if !self.state.supervisor.is_errand(host, index) {
+                return Ok(());
+            }
         }
         if self.observe(host, id as usize, time, fact) {
             return Ok(());
@@ -247,15 +259,39 @@ impl Ledger<'_> {
     ) -> Result<(), Fault> {
         let (job, is_error) = (stream / 2, stream % 2 == 1);
         if usize::from(job) >= Work::count(settings(self.scenario, host)) {
-            return Err(Corrupt("it wrote to a stream that it does not have").into());
+            let journal = Journal::ALL.into_iter().find(|it| it.stream() == stream);
+            let journal = journal.ok_or(Corrupt("it wrote to a stream that it does not have"))?;
+            return self.enter_journal(host, time, journal, bytes);
         }
         self.write(host, HostFile::Stream(stream), bytes)?;
         self.pass_on(host, job.into(), is_error, time, bytes);
         let state = &mut self.state.hosts[host];
         state.digest(time, stream.into(), bytes);
+        let sightings = (self.patterns).sightings(host, &mut state.pending, stream, bytes);
         if self.patterns.read(host, &mut state.watched, stream, bytes) {
             // The daemon may have ended, and left a child to write this.
             self.observe(host, job.into(), time, Fact::Ready);
+        }
+        for (trigger, watch) in sightings {
+            if time >= self.triggers[trigger].armed {
+                self.observe(host, job.into(), time, Fact::Sighted { trigger, watch });
+            }
+        }
+        Ok(())
+    }
+
+    fn enter_journal(&mut self, host: NodeId, time: Time, journal: Journal, bytes: &[u8]) -> Result<(), Fault> {
+        let state = &mut self.state.hosts[host];
+        let Some(unfinished) = state.pending.journals.get_mut(journal as usize) else {
+            (self.bulletin).tell(Topic::All, || News::Entry(host, time, journal, bytes.to_vec()));
+            return Ok(());
+        };
+        let lines = journals::lines(journal, unfinished, bytes)?;
+        state.digest(time, journal.stream().into(), bytes);
+        for line in lines {
+            let stamped = [format!("{} ", time.as_nanos()).as_bytes(), &line, b"\n"].concat();
+            self.write(host, HostFile::Journal(journal), &stamped)?;
+            (self.bulletin).tell(Topic::All, || News::Entry(host, time, journal, line));
         }
         Ok(())
     }

@@ -1,5 +1,8 @@
 //! What a simulation passes on to whoever conducts it.
 
+use std::net::IpAddr;
+
+use netlapse_agent::Journal;
 use netlapse_agent::relay::{Flow, Piece};
 use netlapse_scenario::NodeId;
 use netlapse_units::Time;
@@ -12,6 +15,8 @@ pub enum Topic {
     Output,
     Facts,
     Relays,
+    /// Those, and what nobody else hears.
+    All,
 }
 
 #[derive(Debug)]
@@ -21,6 +26,29 @@ pub enum News {
     Fact(NodeId, usize, Time, Fact),
     /// From an agent to a gateway.
     Relay(Flow, Piece),
+    /// A line of a journal, or some edges.
+    Entry(NodeId, Time, Journal, Vec<u8>),
+    Step(NodeId, Time, Step),
+}
+
+/// What a host's kernel has seen a program do.
+#[derive(Debug, Clone, Copy)]
+pub enum Step {
+    /// TCP or UDP data.
+    Send { to: IpAddr, bytes: usize },
+    /// A system call that makes data last begins, or with the top bit ends.
+    File(u16),
+}
+
+impl News {
+    /// A relay has neither.
+    pub fn time_and_host(&self) -> (Time, NodeId) {
+        match *self {
+            Self::Output(Output { time, process, .. }) => (time, process.host),
+            Self::Fact(host, _, time, _) | Self::Entry(host, time, ..) | Self::Step(host, time, _) => (time, host),
+            Self::Relay(..) => Default::default(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -39,8 +67,13 @@ pub struct Bulletin {
 }
 
 impl Bulletin {
+    #[inline]
+    pub fn hears(&self, topic: Topic) -> bool {
+        self.topic.is_some_and(|it| it == topic || it == Topic::All)
+    }
+
     pub fn tell(&mut self, topic: Topic, news: impl FnOnce() -> News) {
-        if self.topic == Some(topic) {
+        if self.hears(topic) {
             self.news.push(news());
         }
     }

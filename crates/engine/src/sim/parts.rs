@@ -69,7 +69,7 @@ pub struct Sim<'a> {
     /// The hosts that ran in the last window.
     pub(super) due: Vec<NodeId>,
     pub(super) splitter: Splitter,
-    patterns: Patterns,
+    pub(super) patterns: Patterns,
     replaced: Vec<NodeId>,
     bulletin: Bulletin,
 }
@@ -179,6 +179,7 @@ impl<'a> Sim<'a> {
     pub(super) fn split(&mut self) -> (&mut Fleet, Ledger<'_>) {
         let ledger = Ledger {
             scenario: self.scenario,
+            triggers: &self.amended.triggers,
             patterns: &self.patterns,
             replaced: &self.replaced,
             state: &mut self.state,

@@ -114,7 +114,7 @@ impl Sim<'_> {
             self.fleet.blame(id, fault.at(Some(self.now)))
         })?;
         host.past = Some(Past {
-            seed: derive_seed(scenario.seed, &format!("host/{name}/boot/{}", life.boots)),
+            seed: derive_seed(self.seed(), &format!("host/{name}/boot/{}", life.boots)),
             bursts: life.bursts,
             out,
         });

@@ -1,4 +1,4 @@
-//! Tells from a daemon's output that it is ready.
+//! Tells from a process's output that it is ready, or that it has set an event off.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,24 @@ use regex_automata::Input;
 use regex_automata::meta::{BuildError, Regex};
 use regex_automata::util::syntax;
 
+use super::state::Pending;
+use crate::kinds::settings;
+
 /// How much of an unfinished line a pattern looks back over.
 const LONGEST_LINE: usize = 4096;
 
 /// For each job whose pattern has yet to match, the unfinished line of either stream.
 pub type Watched = BTreeMap<usize, [Vec<u8>; 2]>;
 
-/// Each `ready.output`, by host and job.
-pub struct Patterns(BTreeMap<(NodeId, usize), Regex>);
+/// Both maps are by host and job.
+pub struct Patterns {
+    ready: BTreeMap<(NodeId, usize), Regex>,
+    /// Each with its trigger and its watch.
+    triggers: BTreeMap<(NodeId, usize), Vec<(Sighting, Regex)>>,
+}
+
+/// A trigger, and one of its watches.
+pub type Sighting = (usize, usize);
 
 impl Patterns {
     /// Compiles each once, however large the group that shares it.
@@ -28,12 +38,31 @@ impl Patterns {
                 }
             }
         }
-        Ok(Self(patterns))
+        let mut triggers = BTreeMap::<_, Vec<_>>::new();
+        for (number, trigger) in scenario.triggers.iter().enumerate() {
+            let pattern = compile(&trigger.pattern)?;
+            for (watch, it) in trigger.watches.iter().enumerate() {
+                let host = it.process.host;
+                let job = settings(scenario, host).setup.len() + it.process.process;
+                (triggers.entry((host, job)).or_default()).push(((number, watch), pattern.clone()));
+            }
+        }
+        Ok(Self { ready: patterns, triggers })
+    }
+
+    /// The triggers that new output matches.
+    pub fn sightings(&self, host: NodeId, pending: &mut Pending, stream: u16, bytes: &[u8]) -> Vec<Sighting> {
+        let own = self.triggers.get(&(host, usize::from(stream / 2))).into_iter().flatten();
+        let matches = |((trigger, _), pattern): &&(Sighting, Regex)| {
+            let line = pending.lines.entry((*trigger, stream)).or_default();
+            completes(pattern, line, bytes)
+        };
+        own.filter(matches).map(|it| it.0).collect()
     }
 
     /// What a host starts with.
     pub fn watch(&self, host: NodeId) -> Watched {
-        let own = self.0.range((host, 0)..(host + 1, 0));
+        let own = self.ready.range((host, 0)..(host + 1, 0));
         own.map(|(&(_, job), _)| (job, Default::default()))
             .collect()
     }
@@ -42,7 +71,7 @@ impl Patterns {
     pub fn read(&self, host: NodeId, watched: &mut Watched, stream: u16, bytes: &[u8]) -> bool {
         let (job, side) = (usize::from(stream / 2), usize::from(stream % 2));
         let lines = watched.get_mut(&job);
-        lines.is_some_and(|lines| completes(&self.0[&(host, job)], &mut lines[side], bytes))
+        lines.is_some_and(|lines| completes(&self.ready[&(host, job)], &mut lines[side], bytes))
             && watched.remove(&job).is_some()
     }
 }
@@ -52,7 +81,7 @@ fn compile(pattern: &str) -> Result<Regex, String> {
     let mut builder = Regex::builder();
     builder.configure(Regex::config().utf8_empty(false));
     let built = builder.syntax(syntax.utf8(false)).build(pattern);
-    built.map_err(|error: BuildError| format!("`ready.output` is no usable pattern: {error}"))
+    built.map_err(|error: BuildError| format!("`output` is no usable pattern: {error}"))
 }
 
 /// Whether new output makes a match that no later output can undo, as it could one that ends in `$`

@@ -9,7 +9,7 @@ use netlapse_guest::layout::CAN_CATALOG;
 use netlapse_guest::{Body, Corrupt, Image, Launch, Ram, Record};
 use netlapse_inputs::View;
 use netlapse_outcome::Ending;
-use netlapse_scenario::{NodeId, Schedule};
+use netlapse_scenario::NodeId;
 
 use super::fault::Fault;
 use super::parts::Sim;
@@ -199,10 +199,10 @@ impl Sim<'_> {
             self.fleet.order(id, at, &first)?;
         }
         self.fleet.order(id, at, configure)?;
-        match self.settings(id).schedule {
-            Schedule::Steady => Ok(()),
-            Schedule::Random => self.fleet.order(id, at, &Order::ScheduleAtRandom),
-        }
+        let has_sdks = self.scenario.hears_assertions && self.scenario.volume_host != Some(id);
+        let sdks = has_sdks.then(|| Order::HostSdks(netlapse_voidstar::LIBRARY.into()));
+        let harm = self.lasting_harm(id).into_iter().map(Order::Harm);
+        (sdks.into_iter().chain(harm)).try_for_each(|it| self.fleet.order(id, at, &it))
     }
 
     pub(super) fn check_set_up(&mut self, id: NodeId) -> Result<(), Ending> {

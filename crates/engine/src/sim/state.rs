@@ -61,6 +61,7 @@ pub struct HostState {
     pub life: Life,
     /// Those that a driver has run.
     pub commands: Vec<Command>,
+    pub pending: Pending,
 }
 
 impl HostState {
@@ -69,6 +70,30 @@ impl HostState {
         let context = [self.digest, time.as_nanos(), source].map(u64::to_le_bytes);
         self.digest = xxh3_64_with_seed(bytes, xxh3_64_with_seed(context.as_flattened(), 0));
         self.trail.mark(time, self.digest);
+    }
+}
+
+/// What a host has begun or been sent, and a crash loses.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Pending {
+    /// The unfinished lines of its history and its assertions.
+    pub journals: [Vec<u8>; 2],
+    /// The same for each stream, by trigger.
+    pub lines: BTreeMap<(usize, u16), Vec<u8>>,
+    /// The frames that blocks hold back, each with its port.
+    pub frames: Vec<(u16, Vec<u8>)>,
+    pub frame_bytes: usize,
+}
+
+impl Pending {
+    /// Frames past this are lost.
+    const MOST_BYTES: usize = 8 << 20;
+
+    pub(super) fn hold(&mut self, port: u16, frame: &[u8]) {
+        if self.frame_bytes + frame.len() <= Self::MOST_BYTES {
+            self.frame_bytes += frame.len();
+            self.frames.push((port, frame.to_vec()));
+        }
     }
 }
 

@@ -47,6 +47,14 @@ impl Sim<'_> {
         }
     }
 
+    /// For a run that nothing has cut short.
+    pub fn ending(&self) -> Ending {
+        match self.state.supervisor.finished(self.now) {
+            true => Ending::Finished,
+            false => Ending::Until,
+        }
+    }
+
     /// Adds what each host has left in `/out` to its digest. The first share has all of that, once
     /// the guests are gone.
     pub fn digest_out(&mut self) -> Result<(), Ending> {

@@ -8,6 +8,7 @@ use netlapse_units::{Span, Time};
 
 use super::fault::Fault;
 use super::parts::Sim;
+use super::state::HostState;
 use crate::epoch::{channel_time, scenario_time};
 use crate::orders;
 use crate::supervisor::Action;
@@ -92,8 +93,13 @@ impl Sim<'_> {
         self.dues.earliest().min(self.network.next_event())
     }
 
-    /// The next of the scenario's events. No horizon may pass it.
+    /// The next event that is known. No horizon may pass it.
     pub fn next_event(&self) -> Time {
+        let firing = self.state.supervisor.next_firing();
+        self.next_listed().min(firing.map_or(Time::MAX, |it| it.0))
+    }
+
+    pub(super) fn next_listed(&self) -> Time {
         let next = self.amended.events.get(self.state.events_done);
         next.map_or(Time::MAX, |event| event.at)
     }
@@ -105,7 +111,7 @@ impl Sim<'_> {
                 Action::Start { host, number } => {
                     (host, orders::start(&self.view, self.settings(host), number))
                 }
-                Action::Stop { host, number } => (host, orders::stop(self.settings(host), number)),
+                Action::Stop { host, number, was_killed } => (host, orders::stop(self.settings(host), number, was_killed)),
             };
             self.order(host, &order)?;
         }
@@ -114,7 +120,8 @@ impl Sim<'_> {
 
     /// The earliest that the whole world may have to stand still, if no fact comes before `now`.
     fn next_stop(&self, brake: Brake, now: Time) -> Time {
-        self.next_event().min(brake.limit(now))
+        let firing = self.state.supervisor.earliest_firing(now);
+        self.next_event().min(brake.limit(now)).min(firing)
     }
 
     fn note_deliveries(&mut self) {
@@ -124,13 +131,18 @@ impl Sim<'_> {
     /// Readies a host's turn. It ends early if the frames before `horizon` crowd its inbox.
     fn open(&mut self, host: NodeId, mut horizon: Time) -> Result<(), Ending> {
         let channel = &mut self.fleet.channels[host];
-        let life = &mut self.state.hosts[host].life;
+        let HostState { life, pending, .. } = &mut self.state.hosts[host];
+        let holding = self.network.holding(host);
         let (mut last, mut fits) = (None, true);
         self.network.deliver(host, horizon, |delivery| {
             let time = delivery.time;
             if last.replace(time).is_some_and(|last| last < time) && channel.inbox_is_crowded() {
                 horizon = time;
                 return false;
+            }
+            if holding.stop_by_address(delivery.frame, host) {
+                pending.hold(delivery.port, delivery.frame);
+                return true;
             }
             fits = !life.admits(time)
                 || channel.push_frame(channel_time(time), delivery.port, delivery.frame);

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
+use netlapse_agent::Journal;
 use netlapse_net::Network;
 use netlapse_scenario::NodeId;
 use netlapse_units::Time;
@@ -32,6 +33,7 @@ pub enum HostFile {
         index: usize,
         is_error: bool,
     },
+    Journal(Journal),
 }
 
 pub trait Sink: Send {

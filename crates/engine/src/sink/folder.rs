@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use netlapse_agent::Journal;
 use netlapse_net::{Network, Plan};
 use netlapse_scenario::{NodeId, Scenario};
 
@@ -12,7 +13,7 @@ use super::bursts;
 use super::captures::Captures;
 use super::contract::{HostFile, Sampled, Sink};
 use super::home::Home;
-use super::layout::{cannot_write, host_folder, stream_name};
+use super::layout::{cannot_write, host_folder, journal_name, stream_name};
 use super::samples::Samples;
 use super::spool::{FileId, Spool};
 use crate::jobs::{Work, command_name};
@@ -31,6 +32,8 @@ struct HostFiles {
     log: FileId,
     bursts: Option<FileId>,
     streams: Vec<FileId>,
+    /// The history and the assertions.
+    journals: [FileId; 2],
     /// The streams of commands, once they are written to.
     commands: BTreeMap<(usize, bool), FileId>,
 }
@@ -57,6 +60,7 @@ impl Folder {
                 log: spool.add(folder.join("kernel.log")),
                 bursts: bursts.map(|path| spool.add(path)),
                 streams: names.map(|name| spool.add(folder.join(name))).collect(),
+                journals: [Journal::History, Journal::Assertions].map(|it| spool.add(folder.join(journal_name(it)))),
                 folder,
             });
         }
@@ -86,6 +90,7 @@ impl Sink for Folder {
             HostFile::Log => files.log,
             HostFile::Bursts => files.bursts.expect("the host is measured"),
             HostFile::Stream(stream) => files.streams[usize::from(stream)],
+            HostFile::Journal(journal) => files.journals[journal as usize],
             HostFile::Command { index, is_error } => {
                 let name = || stream_name(&command_name(index), is_error);
                 let add = || self.spool.add(files.folder.join(name()));

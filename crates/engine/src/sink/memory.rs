@@ -25,3 +25,12 @@ impl Sink for Memory {
         sent.map_err(io::Error::other)
     }
 }
+
+/// For a run whose driver follows its news.
+pub struct Nowhere;
+
+impl Sink for Nowhere {
+    fn append(&mut self, _: NodeId, _: HostFile, _: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
+}

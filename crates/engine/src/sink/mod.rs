@@ -14,4 +14,4 @@ pub mod tree;
 pub use contract::{HostFile, HostFolders, Progress, Sampled, Sink};
 pub use folder::Folder;
 pub use home::Home;
-pub use memory::{Memory, Written};
+pub use memory::{Memory, Nowhere, Written};

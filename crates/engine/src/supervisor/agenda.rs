@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use netlapse_scenario::{NodeId, Scenario};
 use netlapse_units::{Span, Time};
 
-use super::job::{self, Fact, Fate, Job, JobId, Role};
+use super::errands::Errand;
+use super::job::{self, Exit, Fact, Fate, Job, JobId, Role};
+use super::triggers::Fuse;
+use crate::jobs::MOST_JOBS;
 
 /// From a cause to the start of what waited for it.
 pub const REACTION: Span = Span::from_millis(1);
@@ -26,7 +29,7 @@ pub enum Step {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Start { host: NodeId, number: usize },
-    Stop { host: NodeId, number: usize },
+    Stop { host: NodeId, number: usize, was_killed: bool },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,6 +55,14 @@ pub struct Supervisor {
     pub boots_ahead: BTreeMap<NodeId, usize>,
     /// Jobs as they were when they first missed their expectation, before a later boot.
     pub failed_earlier: BTreeMap<JobId, Job>,
+    /// By host and command.
+    pub errands: BTreeMap<(NodeId, usize), Errand>,
+    /// How many more events will start.
+    pub errands_ahead: usize,
+    /// By trigger.
+    pub fuses: Vec<Fuse>,
+    /// The time of an `end` event, and whether it is a deadline.
+    pub last_event: Option<(Time, bool)>,
 }
 
 impl Supervisor {
@@ -71,9 +82,13 @@ impl Supervisor {
             agenda: BTreeSet::new(),
             boots_ahead: BTreeMap::new(),
             failed_earlier: BTreeMap::new(),
+            errands: BTreeMap::new(),
+            errands_ahead: 0,
+            fuses: Vec::new(),
+            last_event: None,
         };
         (0..supervisor.jobs.len()).for_each(|id| supervisor.schedule(id));
-        supervisor.expect_boots(scenario, 0);
+        supervisor.expect_events(scenario, 0, Time::ZERO);
         supervisor
     }
 
@@ -85,13 +100,20 @@ impl Supervisor {
 
     /// When the run ends, as far as is known.
     pub fn end(&self) -> Time {
-        let stop = if self.held { self.halt } else { self.stop };
+        let stop = match self.last_event {
+            Some((time, _)) => Some(self.halt.map_or(time, |halt| halt.min(time))),
+            None if self.held => self.halt,
+            None => self.stop,
+        };
         stop.map_or(self.until, |stop| stop.min(self.until))
     }
 
     /// Whether the jobs or a driver ended the run at `now`, and not `until`.
     pub fn finished(&self, now: Time) -> bool {
-        self.stop.is_some() || (self.held && now < self.until)
+        match self.last_event {
+            Some((time, is_deadline)) if time == now => !is_deadline,
+            _ => self.stop.is_some() || (self.held && now < self.until),
+        }
     }
 
     /// The earliest that the run can end, if no fact comes before `now`.
@@ -109,6 +131,7 @@ impl Supervisor {
     /// How far hosts may run, if no fact comes before `now`.
     pub fn horizon(&self, now: Time) -> Time {
         let known = self.next_step().min(self.earliest_end(now));
+        let known = known.min(self.earliest_firing(now));
         match self.undecided {
             0 => known,
             _ => known.min(now + REACTION),
@@ -122,7 +145,7 @@ impl Supervisor {
             assert!(time == now, "a step was passed over");
             let action = match step {
                 Step::Settle(id) => self.settle(id, now),
-                Step::Start(id) => self.start(id),
+                Step::Start(id) => self.start(id, now),
                 Step::Stop(id) => self.stop(id, now),
             };
             if action.is_some() {
@@ -150,8 +173,12 @@ impl Supervisor {
         None
     }
 
-    fn start(&mut self, id: JobId) -> Option<Action> {
+    fn start(&mut self, id: JobId, now: Time) -> Option<Action> {
         let job = &mut self.jobs[id];
+        if job.is_spent && job.fate.is_none() {
+            self.finish(id, now, Fate::Ended(Exit::SUCCESS));
+            return None;
+        }
         job.ordered = job.fate.is_none();
         let (host, number) = (job.host, job.number);
         job.ordered.then_some(Action::Start { host, number })
@@ -168,11 +195,18 @@ impl Supervisor {
         }
         job.stopped = true;
         let (host, number) = (job.host, job.number);
-        Some(Action::Stop { host, number })
+        let was_killed = job.is_killed || job.restarts > 0;
+        Some(Action::Stop { host, number, was_killed })
     }
 
     /// Returns false if the job is not running, and so the fact cannot be.
     pub fn observe(&mut self, host: NodeId, number: usize, time: Time, fact: Fact) -> bool {
+        if let Fact::Sighted { trigger, watch } = fact {
+            self.light(trigger, watch, time);
+            return true;
+        } else if let Some(index) = number.checked_sub(MOST_JOBS) {
+            return self.observe_errand((host, index), time, fact);
+        }
         let id = self.first_jobs[host] + number;
         let own = self.jobs[..self.first_jobs[host + 1]].get_mut(id);
         let Some(job) = own.filter(|job| job.ordered && job.fate.is_none()) else {
@@ -180,13 +214,16 @@ impl Supervisor {
         };
         match fact {
             Fact::Started { session } => {
-                job.restarts += u32::from(job.resting.take().is_some());
+                let is_again = job.resting.take().is_some();
+                job.restarts += u32::from(is_again);
+                job.is_killed &= !is_again;
                 job.started = Some((job.started.map_or(time, |first| first.0), session));
                 if !job.probed {
                     self.become_ready(id, time);
                 }
             }
             Fact::Ready => self.become_ready(id, time),
+            Fact::Sighted { .. } => {}
             Fact::Resting(exit) => job.resting = Some(exit),
             Fact::NotStarted(cause) => self.finish(id, time, Fate::NotStarted(cause)),
             Fact::Ended(exit) => {
@@ -227,12 +264,22 @@ impl Supervisor {
         if job.role == Role::Daemon {
             return;
         }
-        self.unfinished -= 1;
-        self.last_finish = self.last_finish.max(time);
         if job.role == Role::Setup && !job.met_expectation() {
             self.stop_after(time);
             self.halt = Some(self.halt.unwrap_or(Time::MAX).min(time + GRACE));
-        } else if self.unfinished == 0 && self.has_tasks {
+        }
+        self.count_down(time);
+    }
+
+    /// One more of the things that the run waits for is over.
+    pub(super) fn count_down(&mut self, time: Time) {
+        self.unfinished -= 1;
+        self.last_finish = self.last_finish.max(time);
+        self.stop_if_done();
+    }
+
+    pub(super) fn stop_if_done(&mut self) {
+        if self.unfinished == 0 && self.has_tasks {
             self.stop_after(self.last_finish);
         }
     }

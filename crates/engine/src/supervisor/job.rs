@@ -5,13 +5,12 @@ use netlapse_scenario::{Expect, NodeId, Ready, Scenario};
 use netlapse_units::{Span, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::jobs::{SIGTERM, Work};
+use crate::jobs::{SIGKILL, SIGTERM, Work};
 
 /// An index into the supervisor's jobs.
 pub type JobId = usize;
 
 const SIGINT: u8 = 2;
-const SIGKILL: u8 = 9;
 
 /// Ranks send these to each other. No checkpoint holds one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,12 +23,24 @@ pub enum Fact {
     /// It has ended, and is to start again.
     Resting(Exit),
     Ended(Exit),
+    /// It has printed a trigger's line.
+    Sighted {
+        trigger: usize,
+        watch: usize,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exit {
     pub status: Status,
     pub out_of_memory: bool,
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self {
+        status: Status::Exit(0),
+        out_of_memory: false,
+    };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,6 +98,12 @@ pub struct Job {
     pub restarts: u32,
     /// How it last ended, while it waits to start again.
     pub resting: Option<Exit>,
+    /// An event has told it to end, since it last started.
+    pub is_killed: bool,
+    /// A later boot skips it once it has succeeded.
+    pub is_once: bool,
+    /// It has, in an earlier boot.
+    pub is_spent: bool,
 }
 
 impl Job {
@@ -111,6 +128,9 @@ impl Job {
             fate: None,
             restarts: 0,
             resting: None,
+            is_killed: false,
+            is_once: false,
+            is_spent: false,
         };
         match work {
             Work::Setup(..) => setup,
@@ -154,7 +174,7 @@ impl Job {
             Status::Exit(_) => true,
             Status::Signal(signal) => self.stop_signals.contains(&signal),
         };
-        expected || (self.stopped && obeyed && !exit.out_of_memory)
+        expected || self.is_killed || (self.stopped && obeyed && !exit.out_of_memory)
     }
 
     pub fn crashed(&self) -> bool {
@@ -175,7 +195,10 @@ pub fn list(scenario: &Scenario) -> (Vec<Job>, Vec<JobId>) {
     let (mut jobs, mut first_jobs) = (Vec::new(), vec![0]);
     for (id, _, host) in scenario.hosts() {
         let all = Work::all(host).enumerate();
-        jobs.extend(all.map(|(number, work)| Job::new(id, number, work)));
+        jobs.extend(all.map(|(number, work)| Job {
+            is_once: host.setup_once.contains(&number),
+            ..Job::new(id, number, work)
+        }));
         first_jobs.push(jobs.len());
     }
     for id in 0..jobs.len() {

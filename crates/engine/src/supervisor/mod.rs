@@ -5,12 +5,15 @@
 //! the agenda, each step sees exactly the facts before it, however the run is cut into windows.
 
 mod agenda;
+mod errands;
 mod held;
 mod job;
 mod power;
 #[cfg(test)]
 mod tests;
+mod triggers;
 mod verdict;
 
 pub use agenda::{Action, GRACE, REACTION, Step, Supervisor};
+pub use errands::Errand;
 pub use job::{Exit, Fact, Fate, Job};

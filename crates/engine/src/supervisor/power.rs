@@ -3,29 +3,52 @@
 use std::ops::Range;
 
 use netlapse_scenario::{Action, NodeId, Scenario};
-use netlapse_units::Time;
+use netlapse_units::{Span, Time};
 
 use super::agenda::{Step, Supervisor};
 use super::job::{self, Fate, Job, JobId, Role};
-use crate::jobs::Work;
+use crate::jobs::{ENDING_SIGNALS, Work};
 
 impl Supervisor {
-    /// Takes note of the boots among the scenario's events from the `first` on. The run waits for
-    /// those that will start a process which is no daemon. A branch calls this again.
-    pub fn expect_boots(&mut self, scenario: &Scenario, first: usize) {
-        self.unfinished -= self.awaited_boots();
-        self.boots_ahead.clear();
-        for event in &scenario.events[first..] {
-            if let (Action::Boot(hosts), true) = (&event.action, event.at < self.until) {
-                for &host in hosts {
-                    *self.boots_ahead.entry(host).or_default() += 1;
+    /// Takes note of the scenario's events from the `first` on. The run waits for the commands among
+    /// them, and for the boots that will start a process which is no daemon. It is called again
+    /// whenever they change.
+    pub fn expect_events(&mut self, scenario: &Scenario, first: usize, now: Time) {
+        let before = self.awaited_boots() + self.errands_ahead;
+        (self.boots_ahead, self.errands_ahead) = Default::default();
+        for event in scenario.events[first..].iter().filter(|it| it.at < self.until) {
+            match &event.action {
+                Action::Boot(hosts) => {
+                    (hosts.iter()).for_each(|&host| *self.boots_ahead.entry(host).or_default() += 1)
                 }
+                Action::Exec { .. } => self.errands_ahead += 1,
+                _ => {}
             }
         }
-        self.unfinished += self.awaited_boots();
-        if self.awaited_boots() > 0 && !self.jobs.iter().any(Job::is_failed_setup) {
+        self.last_event = scenario.events[first..].iter().find_map(|it| match it.action {
+            Action::End { is_deadline } if it.at <= self.until => Some((it.at, is_deadline)),
+            _ => None,
+        });
+        self.expect_triggers(scenario);
+        let awaited = self.awaited_boots() + self.errands_ahead;
+        self.unfinished = self.unfinished - before + awaited;
+        self.has_tasks |= self.errands_ahead > 0;
+        if awaited > 0 && !self.jobs.iter().any(Job::is_failed_setup) {
             self.stop = None;
+        } else if awaited < before {
+            // An event has turned out to start nothing.
+            self.last_finish = self.last_finish.max(now);
+            self.stop_if_done();
         }
+    }
+
+    /// Takes note of a signal. If the process is running, returns whether it has been ready.
+    pub fn kill(&mut self, host: NodeId, number: usize, signal: u8, restart: Option<Span>) -> Option<bool> {
+        let job = &mut self.jobs[self.first_jobs[host] + number];
+        (job.ordered && job.fate.is_none() && job.resting.is_none()).then(|| {
+            job.is_killed |= restart.is_some() || ENDING_SIGNALS.contains(&signal);
+            job.ready.is_some()
+        })
     }
 
     fn awaited_boots(&self) -> usize {
@@ -66,6 +89,11 @@ impl Supervisor {
                 self.count_finish(id, now);
             }
         }
+        for &host in hosts {
+            for index in self.running_errands(host) {
+                self.finish_errand((host, index), now, Fate::Crashed { returns: false });
+            }
+        }
         self.settle_decided(&ids, now);
     }
 
@@ -101,6 +129,9 @@ impl Supervisor {
         let mut new = Job::new(host, number, Work::of(settings, number));
         new.at = now + new.at.since_zero();
         new.stop_at = new.stop_at.map(|time| now + time.since_zero());
+        let old = &self.jobs[id];
+        new.is_once = old.is_once;
+        new.is_spent = old.is_spent || old.is_once && old.came_through();
         new.dependants = std::mem::take(&mut self.jobs[id].dependants);
         self.unfinished += usize::from(new.role != Role::Daemon);
         let old = std::mem::replace(&mut self.jobs[id], new);

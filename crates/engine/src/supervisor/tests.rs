@@ -93,7 +93,7 @@ fn obey(scenario: &Scenario, action: Action, now: Time, pending: &mut [Vec<(Time
             let facts = facts(Work::of(scenario.nodes[host].host().unwrap(), number), now);
             pending[host].extend(facts.into_iter().map(|(time, fact)| (time, number, fact)));
         }
-        Action::Stop { host, number } => {
+        Action::Stop { host, number, .. } => {
             pending[host].retain(|&(_, other, _)| other != number);
             pending[host].push((now, number, ended(Status::Signal(15))));
         }

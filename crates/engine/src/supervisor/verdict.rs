@@ -3,41 +3,59 @@
 use netlapse_agent::Status;
 use netlapse_outcome::{Ending, ProcessOutcome};
 use netlapse_scenario::{Command, Expect, Host, NodeId, Scenario, signal_name};
+use netlapse_units::Time;
 
 use super::agenda::Supervisor;
+use super::errands::Errand;
 use super::job::{Exit, Fate, Job, JobId, Role};
-use crate::jobs::Work;
+use crate::jobs::{Work, command_name};
+use crate::kinds::settings;
 
 impl Supervisor {
     pub fn outcomes(&self, scenario: &Scenario, ending: &Ending) -> Vec<ProcessOutcome> {
         let processes = (0..self.jobs.len()).map(|id| (id, self.reported(id)));
         let processes = processes.filter(|(_, job)| job.role != Role::Setup);
         let outcome = |(id, job): (JobId, &Job)| {
-            let (ended, status) = match job.fate {
-                Some((time, Fate::Ended(exit))) => (Some(time), Some(exit.status)),
-                Some((time, Fate::Crashed { .. })) => (job.started.map(|_| time), None),
-                _ => (None, None),
-            };
-            let (exit, signal) = match status {
-                Some(Status::Exit(code)) => (Some(code), None),
-                Some(Status::Signal(signal)) => (None, Some(signal)),
-                None => (None, None),
-            };
             ProcessOutcome {
                 host: scenario.nodes[job.host].name.clone(),
                 name: work(scenario, job).name(),
                 daemon: job.role == Role::Daemon,
                 expect: job.expect,
-                started: job.started.map(|(time, _)| time),
                 ready: job.ready,
-                ended,
-                exit,
-                signal,
                 restarts: job.restarts,
                 problem: self.problem(scenario, id, ending),
+                ..bare_outcome(job.started.map(|it| it.0), &job.fate)
             }
         };
-        processes.map(outcome).collect()
+        let of_errand = |(&(host, index), errand): (&(NodeId, usize), &Errand)| ProcessOutcome {
+            host: scenario.nodes[host].name.clone(),
+            name: command_name(index),
+            is_command: true,
+            problem: match &errand.fate {
+                _ if errand.met_expectation() => None,
+                Some((_, Fate::Ended(exit))) => Some(unexpected(*exit, Expect::Exit(0), settings(scenario, host))),
+                Some((_, Fate::NotStarted(cause))) => Some(format!("could not start: {cause}")),
+                _ if self.may_go_on(ending) => None,
+                _ => Some(format!("was still running {}", self.when(ending))),
+            },
+            ..bare_outcome(errand.started, &errand.fate)
+        };
+        let errands = self.errands.iter().map(of_errand);
+        processes.map(outcome).chain(errands).collect()
+    }
+
+    /// Whether a driver or an event has seen enough, so that nothing needed to end.
+    fn may_go_on(&self, ending: &Ending) -> bool {
+        (self.held || self.last_event.is_some()) && self.halt.is_none() && *ending == Ending::Finished
+    }
+
+    fn when(&self, ending: &Ending) -> String {
+        match ending {
+            Ending::Until if self.last_event.is_some() => "at the run's deadline".to_owned(),
+            Ending::Until => format!("when the run reached `until` ({})", self.until),
+            Ending::Finished => "when a failed setup command stopped the run".to_owned(),
+            _ => "when the run was stopped".to_owned(),
+        }
     }
 
     /// Names the setup command that failed, or that `until` cut short.
@@ -97,8 +115,7 @@ impl Supervisor {
             Some((_, Fate::Crashed { .. })) => return None,
             Some((_, Fate::Overtaken)) => "was still waiting to start at its `stop_at`".to_owned(),
             None if job.role == Role::Daemon => return self.ailment(scenario, id, ending),
-            // Its driver had seen enough.
-            None if self.held && self.halt.is_none() && *ending == Ending::Finished => return None,
+            None if self.may_go_on(ending) => return None,
             None => self.unfinished(scenario, id, ending),
         })
     }
@@ -128,11 +145,7 @@ impl Supervisor {
     }
 
     fn unfinished(&self, scenario: &Scenario, id: JobId, ending: &Ending) -> String {
-        let when = match ending {
-            Ending::Until => format!("when the run reached `until` ({})", self.until),
-            Ending::Finished => "when a failed setup command stopped the run".to_owned(),
-            _ => "when the run was stopped".to_owned(),
-        };
+        let when = self.when(ending);
         if self.jobs[id].ordered {
             return format!("was still running {when}");
         }
@@ -147,6 +160,35 @@ impl Supervisor {
             ),
             None => format!("had not started {when}"),
         }
+    }
+}
+
+/// That of a nameless process which was to exit with 0.
+fn bare_outcome(started: Option<Time>, fate: &Option<(Time, Fate)>) -> ProcessOutcome {
+    let (ended, status) = match *fate {
+        Some((time, Fate::Ended(exit))) => (Some(time), Some(exit.status)),
+        Some((time, Fate::Crashed { .. })) => (started.map(|_| time), None),
+        _ => (None, None),
+    };
+    let (exit, signal) = match status {
+        Some(Status::Exit(code)) => (Some(code), None),
+        Some(Status::Signal(signal)) => (None, Some(signal)),
+        None => (None, None),
+    };
+    ProcessOutcome {
+        host: String::new(),
+        name: String::new(),
+        daemon: false,
+        is_command: false,
+        is_pending: matches!(fate, None | Some((_, Fate::Crashed { returns: true }))),
+        expect: Expect::Exit(0),
+        started,
+        ready: None,
+        ended,
+        exit,
+        signal,
+        restarts: 0,
+        problem: None,
     }
 }
 

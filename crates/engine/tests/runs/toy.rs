@@ -113,13 +113,10 @@ impl Toy {
                 }
             }
             Order::Change(_) => unreachable!("these scenarios have no events"),
-            Order::ScheduleAtRandom => unreachable!("it has no threads"),
             Order::Reseed(_) => unreachable!("only a branch is reseeded"),
             Order::Handle(..) => unreachable!("only a driver runs commands"),
             Order::Relay(..) => unreachable!("these scenarios have no gateways"),
-            Order::Provide(_) | Order::Run(..) | Order::Stop { .. } => {
-                unreachable!("these scenarios have no containers")
-            }
+            _ => unreachable!("these scenarios have only plain processes"),
         }
     }
 

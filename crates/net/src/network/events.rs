@@ -3,7 +3,7 @@
 use netlapse_scenario::{Action, Event, NodeId};
 
 use super::Network;
-use crate::{Card, Route};
+use crate::{Barriers, Card, Route};
 
 /// What an event asks of the engine. Each list is sorted.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -32,9 +32,12 @@ impl Network {
     pub fn apply(&mut self, event: &Event) -> Changes {
         assert!(self.now() <= event.at, "the network has passed an event");
         self.advance_to(event.at);
-        let barriers = &mut self.common.barriers;
+        let (barriers, plan) = (&mut self.common.barriers, &self.common.plan);
         match &event.action {
-            Action::Partition(sides) => barriers.partition(&self.common.plan, sides),
+            Action::Partition(sides) => barriers.set_partition(plan, sides, true),
+            Action::Rejoin(sides) => barriers.set_partition(plan, sides, false),
+            Action::Block(block) => barriers.set_block(plan, block, true),
+            Action::Unblock(block) => barriers.set_block(plan, block, false),
             Action::Heal => barriers.heal(),
             Action::Crash(hosts) => barriers.set_off(hosts, true),
             Action::Boot(hosts) => barriers.set_off(hosts, false),
@@ -58,6 +61,11 @@ impl Network {
         let member = &self.members[self.member_at(host, port).expect("the host has the port")];
         let planned = || self.plan().unwired_at(host, port).card;
         member.medium.card(host, port).unwrap_or_else(planned)
+    }
+
+    /// What stops the frames that blocks hold back from a host. Whoever delivers them keeps them.
+    pub fn holding(&self, host: NodeId) -> Barriers {
+        self.common.barriers.holding(host)
     }
 
     /// Whether the host has crashed and not booted since.

@@ -49,6 +49,19 @@ impl Conversation {
     }
 }
 
+/// Where a frame's TCP or UDP data goes, and its length. `None` if it has none.
+pub fn carried(frame: &[u8]) -> Option<(IpAddr, usize)> {
+    let header = Packet::parse(frame).filter(|it| it.is_first)?;
+    let payload = header.payload(frame);
+    let own = match header.protocol {
+        TCP => 4 * usize::from(payload.get(12)? >> 4),
+        UDP => 8,
+        _ => return None,
+    };
+    let length = payload.len().checked_sub(own).filter(|&it| it > 0)?;
+    Some((header.destination, length))
+}
+
 /// A hash of the addresses, the protocol and the ports; of the Ethernet header if it is not IP.
 pub(crate) fn flow_hash(frame: &[u8], salt: u64) -> u64 {
     let Some(header) = Packet::parse(frame) else {

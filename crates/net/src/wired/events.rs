@@ -20,6 +20,7 @@ impl Wired {
             Action::Down(links) => self.set_carrier(links, false, changes),
             Action::Up(links) => self.set_carrier(links, true, changes),
             Action::Partition(sides) => self.sift(&sides.concat(), changes),
+            Action::Block(block) => self.sift(&block.to, changes),
             Action::Crash(hosts) => self.switch_off(hosts, changes),
             Action::Boot(hosts) => booted = hosts,
             _ => return,

@@ -1,7 +1,7 @@
 //! The scenario's events, in words.
 
 use netlapse_atm::{Cells, Change, LineChange};
-use netlapse_scenario::{Action, NodeId, Scenario, Setting};
+use netlapse_scenario::{Action, Block, DiskChange, NodeId, ProcessId, Scenario, Setting, signal_name};
 use netlapse_units::Span;
 use serde::Serialize;
 
@@ -33,6 +33,8 @@ impl Events {
 fn describe(action: &Action, scenario: &Scenario) -> (&'static str, String) {
     let nodes = |ids: &[NodeId]| list(ids, |id| &scenario.nodes[id].name);
     let links = |ids: &[usize]| list(ids, |id| &scenario.links[id].name);
+    let sides = |all: &[Vec<NodeId>]| Vec::from_iter(all.iter().map(|it| nodes(it))).join(" | ");
+    let way = |it: &Block| format!("from {} to {}", nodes(&it.from), nodes(&it.to));
     match action {
         Action::Set {
             links: ids,
@@ -53,10 +55,38 @@ fn describe(action: &Action, scenario: &Scenario) -> (&'static str, String) {
                 Change::Up => ("up", links),
             }
         }
-        Action::Partition(sides) => {
-            let sides: Vec<_> = sides.iter().map(|side| nodes(side)).collect();
-            ("partition", sides.join(" | "))
+        Action::Partition(it) => ("partition", sides(it)),
+        Action::Rejoin(it) => ("heal", sides(it)),
+        Action::Block(it) => (if it.holds { "hold" } else { "block" }, way(it)),
+        Action::Unblock(it) => ("heal", way(it)),
+        Action::Kill { processes, signal, restart } => {
+            let name = |it: &ProcessId| {
+                let node = &scenario.nodes[it.host];
+                let own = node.host().map_or("", |host| &host.processes[it.process].name);
+                format!("{}.{own}", node.name)
+            };
+            let names = Vec::from_iter(processes.iter().map(name));
+            let names = list(&Vec::from_iter(0..names.len()), |it| &names[it]);
+            let restart = restart.map(|it| format!(", restart {it}")).unwrap_or_default();
+            ("kill", format!("{names}: {}{restart}", signal_name(*signal)))
         }
+        Action::Disk { hosts, change } => {
+            let words = change.map_or("its own settings".to_owned(), disk);
+            ("disk", format!("{}: {words}", nodes(hosts)))
+        }
+        Action::Corrupt { hosts, files, bits } => {
+            ("corrupt", format!("{}: {bits} of the bits in {files}", nodes(hosts)))
+        }
+        Action::Schedule { hosts, schedule } => {
+            let which = schedule.map_or("its own".to_owned(), |it| format!("{it:?}").to_lowercase());
+            ("threads", format!("{}: {which} schedule", nodes(hosts)))
+        }
+        Action::Reseed(seed) => ("reseed", seed.to_string()),
+        Action::Exec { hosts, command } => {
+            ("exec", format!("{}: {}", nodes(hosts), command.argv().join(" ")))
+        }
+        Action::Cancel(hosts) => ("cancel", nodes(hosts)),
+        Action::End { .. } => ("end", String::new()),
         Action::Heal => ("heal", "all".to_owned()),
         Action::Crash(ids) => ("crash", nodes(ids)),
         Action::Boot(ids) => ("boot", nodes(ids)),
@@ -89,6 +119,19 @@ fn changes(settings: [Vec<String>; 2]) -> String {
         [forward, reverse] if forward.is_empty() => format!("reverse {reverse}"),
         [forward, reverse] => format!("forward {forward}; reverse {reverse}"),
     }
+}
+
+fn disk(change: DiskChange) -> String {
+    let failing = change.failing.map(|it| {
+        let kinds = [(it.reads, "reads"), (it.writes, "writes"), (it.flushes, "flushes")];
+        match Vec::from_iter(kinds.iter().filter(|it| it.0).map(|it| it.1)).join(" and ") {
+            none if none.is_empty() => "nothing fails".to_owned(),
+            some => format!("{some} fail"),
+        }
+    });
+    let latency = change.latency.map(|it| format!("latency {it}"));
+    let rate = change.rate.map(|it| format!("rate {it}"));
+    Vec::from_iter([latency, rate, failing].into_iter().flatten()).join(", ")
 }
 
 fn line(change: LineChange) -> Vec<String> {

@@ -3,6 +3,7 @@
 //! These modules gather the figures and bound their size. The scripts in `assets/` draw them.
 
 mod events;
+mod exploration;
 mod page;
 mod processes;
 mod radios;
@@ -17,6 +18,7 @@ mod topology;
 use std::io;
 use std::path::PathBuf;
 
+pub use exploration::write_exploration;
 pub use run::write_run;
 pub use sweep::write_sweep;
 

@@ -34,6 +34,7 @@ pub const RUN: Page = Page(modules![
     "sharing",
     "topology"
 ]);
+pub const EXPLORATION: Page = Page(modules!["exploration", "story"]);
 pub const SWEEP: Page = Page(modules!["sweep", "comparison"]);
 
 /// Nothing is fetched, whatever the figures hold.

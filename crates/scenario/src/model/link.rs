@@ -62,6 +62,22 @@ impl Default for Direction {
 }
 
 impl Direction {
+    /// Its own value of the same setting.
+    pub fn setting_like(&self, other: &Setting) -> Setting {
+        match other {
+            Setting::Delay(_) => Setting::Delay(self.delay),
+            Setting::Rate(_) => Setting::Rate(self.rate),
+            Setting::Loss(_) => Setting::Loss(self.loss),
+            Setting::Queue(_) => Setting::Queue(self.queue),
+            Setting::Jitter(_) => Setting::Jitter(self.jitter),
+            Setting::Reorder(_) => Setting::Reorder(self.reorder),
+            Setting::BurstLoss(_) => Setting::BurstLoss(self.burst_loss),
+            Setting::Drop(_) => Setting::Drop(self.drop.clone()),
+            Setting::Duplicate(_) => Setting::Duplicate(self.duplicate),
+            Setting::Corrupt(_) => Setting::Corrupt(self.corrupt),
+        }
+    }
+
     pub fn apply(&mut self, setting: &Setting) {
         match *setting {
             Setting::Delay(delay) => self.delay = delay,

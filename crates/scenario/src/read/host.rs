@@ -23,7 +23,7 @@ keys! {
         /// The processes: each a command or a map.
         run: (PROCESS | command),
         /// Commands that finish, in order, before `run` starts.
-        setup: (command),
+        setup: (command | SETUP),
         /// `docker://NAME`, an OCI layout, a `docker save` archive or a folder, as the root. Default:
         /// this machine's root.
         image: text | IMAGE,
@@ -77,7 +77,16 @@ keys! {
         mode: text,
     }
 
+    const SETUP = "a `setup` command" {
+        /// A string for `/bin/sh -c`, or a list as argv.
+        cmd: command => required,
+        /// A later boot skips it once it has succeeded. Default: false.
+        once: bool,
+    }
+
     const DISK = "a disk" {
+        /// With `volatile`, a crash loses or tears writes that were not flushed. Default: none.
+        cache: "none" | "volatile",
         /// From 16MiB to 1TiB. Default: 1GiB.
         size: size,
         /// Where its file system is mounted. Default: /data, or /.disk if `mounts` uses it.
@@ -122,6 +131,7 @@ impl Reader<'_> {
         let files = files(fields, &self.scenario.folder)?;
         let mounts = self.mounts(fields, &files)?;
         let is_parted = (mounts.iter()).any(|it| matches!(it.backing, Backing::Disk(_)));
+        let setup = fields.list("setup", setup_command)?;
         let usual_disk = Value::of_entries(Default::default(), Vec::new());
         let disk_keys = fields.get("disk").or(is_parted.then_some(&usual_disk));
         Ok(Host {
@@ -139,7 +149,8 @@ impl Reader<'_> {
                 .map(sysctl)
                 .collect::<Result<_>>()?,
             files,
-            setup: fields.list("setup", process::command)?,
+            setup_once: (0..setup.len()).filter(|&it| setup[it].1).collect(),
+            setup: setup.into_iter().map(|it| it.0).collect(),
             processes: self.processes(id, run, config)?,
             position: fields.optional("position", radio::measure::point)?,
             disk: disk_keys.map(|it| disk(it, is_parted)).transpose()?,
@@ -176,6 +187,16 @@ fn hostname(value: &Value) -> Result<String> {
 }
 
 /// One that `is_parted` among `mounts` is not to cover anything else.
+/// With whether it runs only once.
+fn setup_command(value: &Value) -> Result<(crate::Command, bool)> {
+    if value.get("cmd").or(value.get("once")).is_none() {
+        return Ok((process::command(value)?, false));
+    }
+    let fields = SETUP.read(value)?;
+    let command = process::command(fields.required("cmd")?)?;
+    Ok((command, fields.or("once", false, Value::bool)?))
+}
+
 fn disk(value: &Value, is_parted: bool) -> Result<Disk> {
     let usual = if is_parted { "/.disk" } else { "/data" };
     let map = value.or_map_of("size");
@@ -188,6 +209,7 @@ fn disk(value: &Value, is_parted: bool) -> Result<Disk> {
         mount: fields.or("mount", usual.to_owned(), mount_point)?,
         latency: fields.or("latency", DEFAULT_DISK_LATENCY, Value::span)?,
         rate: fields.or("rate", DEFAULT_DISK_RATE, Value::quantity)?,
+        is_volatile: fields.or("cache", false, |it| it.choice(&[("none", false), ("volatile", true)]))?,
     })
 }
 

@@ -6,6 +6,7 @@ mod atm;
 mod classes;
 mod direction;
 pub mod events;
+mod explore;
 mod gateway;
 mod host;
 mod image;
@@ -22,7 +23,7 @@ mod trace;
 mod traffic;
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use chrono::{DateTime, Utc};
@@ -31,12 +32,13 @@ use netlapse_units::{Size, Span, Time};
 use self::{atm::ATM, events::EVENT, gateway::GATEWAY, host::HOST, kernel::KERNEL, link::LINK};
 use self::{measurements::METRIC, node::ROUTER, node::SWITCH, radio::RADIO, traffic::TRAFFIC};
 use self::{mounts::VOLUME, sites::SITE};
+use self::explore::EXPLORE;
 use crate::keys::{Fields, keys};
 use crate::limits::Budget;
 use crate::names::Names;
 use crate::set::Set;
 use crate::value::Value;
-use crate::{IpVersion, NodeId, Result, Routing, Scenario, Schedule, source};
+use crate::{IpVersion, Model, NodeId, Result, Routing, Scenario, Schedule, source};
 
 keys! {
     pub const SCENARIO = "a scenario" {
@@ -60,6 +62,14 @@ keys! {
         volumes: {VOLUME} | (text),
         /// Faults and changes at given times.
         events: (EVENT),
+        /// What the history that processes record must be allowed by.
+        history: "register" | "set",
+        /// Gives hosts what the Antithesis SDKs look for. Default: whether there is `explore`.
+        assertions: bool,
+        /// What `netlapse explore` may do, and what must hold.
+        explore: EXPLORE,
+        /// The scenario's folder, from that of this file. Default: that folder.
+        folder: text,
         /// The interval of flows.csv and queues.csv, or `off`. Default: 100ms.
         sample: time | bool,
         /// Numbers read from what processes print, by name.
@@ -180,6 +190,8 @@ pub fn scenario(root: Value, path: &Path, sets: &[Set]) -> Result<Scenario> {
     fields.optional("gateways", |section| reader.gateways(section))?;
     fields.optional("metrics", |section| reader.metrics(section))?;
     events::add(&mut reader.scenario, fields.items("events"), Time::ZERO)?;
+    let explore = |section| explore::explore(&reader.scenario, section);
+    reader.scenario.explore = fields.or("explore", Default::default(), explore)?;
     Ok(reader.scenario)
 }
 
@@ -215,7 +227,7 @@ fn settings(fields: &Fields, path: &Path) -> Result<Scenario> {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned(),
-        folder: source::folder_of(path)?,
+        folder: folder(fields, path)?,
         seed: fields.or("seed", 1, |seed| seed.integer(0..=u64::MAX))?,
         until: Time::ZERO
             + fields.or("until", DEFAULT_UNTIL, |until| {
@@ -236,6 +248,12 @@ fn settings(fields: &Fields, path: &Path) -> Result<Scenario> {
         kernels: Vec::new(),
         traffic: Vec::new(),
         events: Vec::new(),
+        triggers: Vec::new(),
+        history: fields.optional("history", |it| {
+            it.choice(&[("register", Model::Register), ("set", Model::Set)])
+        })?,
+        hears_assertions: fields.or("assertions", fields.get("explore").is_some(), Value::bool)?,
+        explore: Default::default(),
         sample: fields.or(
             "sample",
             Some(measurements::DEFAULT_SAMPLE),
@@ -247,6 +265,15 @@ fn settings(fields: &Fields, path: &Path) -> Result<Scenario> {
         volumes: Vec::new(),
         volume_host: None,
         sources: Vec::new(),
+    })
+}
+
+fn folder(fields: &Fields, file: &Path) -> Result<PathBuf> {
+    let own = source::folder_of(file)?;
+    fields.or("folder", own.clone(), |value| {
+        let path = source::resolve(&own.join(value.text("a folder")?));
+        let path = path.map_err(|why| value.error(why))?;
+        (path.is_dir().then_some(path)).ok_or_else(|| value.expected("a folder"))
     })
 }
 

@@ -3,28 +3,28 @@
 use std::collections::{HashMap, HashSet};
 
 use netlapse_atm::Change;
-use netlapse_units::Time;
+use netlapse_units::{Span, Time};
 
 use super::direction;
 use crate::{Action, Direction, Error, Event, NodeId, Result, Scenario, Setting};
 
-/// Also takes out of each event the members of a group that it does not fit.
+/// Also takes out of each event the members of a group that it does not fit. With triggers, only the
+/// run can tell which those are.
 pub fn check(scenario: &Scenario, events: &mut [Event]) -> Result<()> {
-    let mut timeline = Timeline {
-        scenario,
-        down: HashSet::new(),
-        atm_down: HashSet::new(),
-        off: HashSet::new(),
-        paused_until: HashMap::new(),
-        changed: HashMap::new(),
-        partitioned: false,
-    };
-    events
-        .iter_mut()
-        .try_for_each(|Event { at, place, action }| {
-            let played = timeline.play(*at, action);
-            played.map_err(|problem| Error::at(*place, format!("at {at}, {problem}")))
-        })
+    let mut timeline = Timeline::new(scenario);
+    let can_tell = |it: &&mut Event| scenario.triggers.is_empty() || matches!(it.action, Action::Set { .. });
+    events.iter_mut().filter(can_tell).try_for_each(|Event { at, place, action }| {
+        let played = timeline.play(*at, action);
+        played.map_err(|problem| Error::at(*place, format!("at {at}, {problem}")))
+    })
+}
+
+/// For the actions of a trigger.
+pub fn check_alone(scenario: &Scenario, actions: &[(Span, Action)]) -> Result<(), String> {
+    match actions.first() {
+        Some((_, set @ Action::Set { .. })) => Timeline::new(scenario).play(Time::ZERO, &mut set.clone()),
+        _ => Ok(()),
+    }
 }
 
 struct Timeline<'a> {
@@ -37,7 +37,19 @@ struct Timeline<'a> {
     partitioned: bool,
 }
 
-impl Timeline<'_> {
+impl<'a> Timeline<'a> {
+    fn new(scenario: &'a Scenario) -> Self {
+        Self {
+            scenario,
+            down: HashSet::new(),
+            atm_down: HashSet::new(),
+            off: HashSet::new(),
+            paused_until: HashMap::new(),
+            changed: HashMap::new(),
+            partitioned: false,
+        }
+    }
+
     fn play(&mut self, at: Time, action: &mut Action) -> Result<(), String> {
         let scenario = self.scenario;
         let link = |state| move |id: usize| format!("`{}` is {state}", scenario.links[id].name);
@@ -54,7 +66,7 @@ impl Timeline<'_> {
                 Change::Up => keep(links, |id| self.atm_down.remove(&id), atm("already up")),
                 Change::Set(_) => Ok(()),
             },
-            Action::Partition(_) => {
+            Action::Partition(_) | Action::Block(_) => {
                 self.partitioned = true;
                 Ok(())
             }
@@ -80,7 +92,10 @@ impl Timeline<'_> {
                 let paused = hosts.iter().find(overlaps);
                 paused.map_or(Ok(()), |&id| Err(host("still paused")(id)))
             }
-            Action::Clock { hosts, .. } => keep(hosts, |id| !self.off.contains(&id), host("off")),
+            Action::Clock { hosts, .. } | Action::Exec { hosts, .. } => {
+                keep(hosts, |id| !self.off.contains(&id), host("off"))
+            }
+            _ => Ok(()),
         }
     }
 

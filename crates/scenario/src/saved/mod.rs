@@ -8,6 +8,7 @@
 //! - A renamed field or variant needs `#[serde(rename = "its old name")]`.
 
 mod atm;
+mod faults;
 mod model;
 mod persist;
 mod radio;

@@ -40,6 +40,14 @@ saved! {
         kernels: Vec<KernelChanges>,
         traffic: Vec<Traffic>,
         events: Vec<Event>,
+        #[serde(default)]
+        triggers: Vec<Trigger>,
+        #[serde(default)]
+        history: Option<Model>,
+        #[serde(default)]
+        hears_assertions: bool,
+        #[serde(default)]
+        explore: Exploring,
         sample: Option<Span>,
         metrics: Vec<Metric>,
         gateways: Vec<Gateway>,
@@ -96,6 +104,8 @@ saved! {
         sysctl: Vec<(String, String)>,
         files: Vec<File>,
         setup: Vec<Command>,
+        #[serde(default)]
+        setup_once: Vec<usize>,
         processes: Vec<Process>,
         position: Option<radio::Point>,
         disk: Option<Disk>,
@@ -131,7 +141,14 @@ saved! {
 
     struct SavedVolume for Volume { name: String, size: Size, from: Option<PathBuf> }
 
-    struct SavedDisk for Disk { size: Size, mount: String, latency: Span, rate: Rate }
+    struct SavedDisk for Disk {
+        size: Size,
+        mount: String,
+        latency: Span,
+        rate: Rate,
+        #[serde(default)]
+        is_volatile: bool,
+    }
 
     enum SavedSchedule for Schedule { Steady, Random }
 
@@ -306,6 +323,17 @@ saved! {
         Boot(it: Vec<NodeId>),
         Pause { hosts: Vec<NodeId>, span: Span },
         Clock { hosts: Vec<NodeId>, step: i64, drift: Option<i64> },
+        Rejoin(it: Vec<Vec<NodeId>>),
+        Block(it: Block),
+        Unblock(it: Block),
+        Kill { processes: Vec<ProcessId>, signal: u8, restart: Option<Span> },
+        Disk { hosts: Vec<NodeId>, change: Option<DiskChange> },
+        Corrupt { hosts: Vec<NodeId>, files: String, bits: u32 },
+        Schedule { hosts: Vec<NodeId>, schedule: Option<Schedule> },
+        Reseed(it: u64),
+        Exec { hosts: Vec<NodeId>, command: Command },
+        Cancel(it: Vec<NodeId>),
+        End { is_deadline: bool },
     }
 
     struct SavedMetric for Metric {

@@ -124,6 +124,7 @@ fn disks() {
             mount: mount.to_owned(),
             latency: is(latency),
             rate: is(rate),
+            is_volatile: false,
         })
     };
     assert_eq!(

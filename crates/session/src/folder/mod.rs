@@ -12,4 +12,4 @@ pub use error::FolderError;
 pub use marker::{MARKER, make_scratch, wait_until_free};
 pub use output::{Claim, OutputFolder, default_path};
 pub use tree::remove;
-pub use written::{CONTROL_LOG, RECIPE, RECORDING, SUMMARY, SWEEP_MEMORY, TRAILS, Written};
+pub use written::{CONTROL_LOG, EXPLORATION, FINDINGS, HISTORY_EDN, HISTORY_JSON, RECIPE, RECORDING, TRAILS, SEARCH_MEMORY, SUMMARY, SWEEP_MEMORY, Written};

@@ -10,6 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use netlapse_engine::Places;
+use netlapse_scenario::Scenario;
 use rustix::fs::{FallocateFlags, fallocate};
 use serde::Serialize;
 
@@ -17,7 +18,7 @@ use super::error::FolderError;
 use super::handover::{self, Fate, Plan};
 use super::marker::is_marked;
 use super::survey::{Survey, run_in_progress};
-use super::written::{DRAFT, Part, RECORDING, SUMMARY, SWEEP_MEMORY, Written};
+use super::written::{DRAFT, EXPLORATION, FINDINGS, Part, RECORDING, SUMMARY, SWEEP_MEMORY, Written};
 use crate::context::Observer;
 use crate::inputs::Inputs;
 
@@ -80,7 +81,7 @@ impl OutputFolder {
         folder.recording = replay.map(|it| folder.find_recording(it));
 
         let other_kind = |kind| Err(FolderError::OtherKind(given.to_owned(), kind));
-        if folder.path.join("exploration.json").exists() {
+        if folder.path.join(EXPLORATION).exists() {
             return other_kind("an exploration's");
         } else if !claim.is_sweep && folder.is_sweep() {
             return other_kind("a sweep's");
@@ -94,6 +95,44 @@ impl OutputFolder {
         folder.spare(claim.inputs, &survey)?;
         fs::create_dir_all(folder.staging()).map_err(FolderError::at(given))?;
         Ok(folder)
+    }
+
+    /// Takes one that is new, or an exploration's. Its worlds may use the staging folder.
+    pub fn claim_for_exploration(given: &Path, scenario: &Scenario, observer: &Arc<dyn Observer>) -> Result<Self, FolderError> {
+        let mut inputs = Inputs::default();
+        inputs.add_scenario(scenario);
+        let folder = Self::lock(&Claim {
+            path: given,
+            is_sweep: false,
+            replace: false,
+            replay: None,
+            inputs: &inputs,
+            observer,
+        })?;
+        if folder.is_sweep() {
+            return Err(FolderError::OtherKind(given.to_owned(), "a sweep's"));
+        }
+        let survey = folder.survey(&Written::any_run())?;
+        if survey.has_run && !folder.path.join(EXPLORATION).exists() {
+            return Err(FolderError::OtherKind(given.to_owned(), "a run's"));
+        }
+        folder.spare(&inputs, &survey)?;
+        Ok(folder)
+    }
+
+    /// Deletes the findings of an earlier exploration, and nothing that its user has put there.
+    pub fn clear_exploration(&self) -> Result<(), FolderError> {
+        let all = self.path.join(FINDINGS);
+        for finding in all.read_dir().into_iter().flatten().flatten().map(|it| it.path()) {
+            let (run, failed) = (finding.join("run"), FolderError::at(&finding));
+            if is_marked(&run) && Survey::is_all_ours(&run).map_err(failed)? {
+                super::tree::remove(&run).map_err(failed)?;
+            }
+            // Each fails only if it is not there, or not empty.
+            let _ = fs::remove_file(finding.join("scenario.yaml"));
+            let _ = fs::remove_dir(&finding);
+        }
+        Ok(())
     }
 
     fn lock(claim: &Claim<'_>) -> Result<Self, FolderError> {

@@ -50,6 +50,13 @@ impl Survey {
         Ok(survey)
     }
 
+    /// Whether a run's folder holds nothing of its user's.
+    pub fn is_all_ours(folder: &Path) -> io::Result<bool> {
+        let survey = Self::of(folder, &Written::any_run(), false)?;
+        let is_ours = |it: &OsString| it == MARKER || survey.replaced.contains(it);
+        Ok(survey.kept.is_empty() && survey.entangled.is_none() && names(folder)?.iter().all(is_ours))
+    }
+
     /// Whether what is at `path` will no longer be there.
     pub fn removes(&self, path: &Path) -> bool {
         self.replaced.iter().any(|it| path.starts_with(it))

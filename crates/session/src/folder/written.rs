@@ -20,6 +20,11 @@ pub const CONTROL_LOG: &str = "control.jsonl";
 /// How the run was started, and how its digest came about.
 pub const RECIPE: &str = ".recipe";
 pub const TRAILS: &str = ".trails";
+pub const HISTORY_JSON: &str = "history.jsonl";
+pub const HISTORY_EDN: &str = "history.edn";
+pub const EXPLORATION: &str = "exploration.json";
+pub const SEARCH_MEMORY: &str = ".search";
+pub const FINDINGS: &str = "findings";
 pub const SWEEP_MEMORY: &str = ".sweep";
 /// Where a replay into the recording's own folder keeps the recorded run.
 pub const RECORDING: &str = "recording";
@@ -30,7 +35,9 @@ const LIST: &str = ".written";
 
 /// What any run may write at the top of its folder after time zero. All that it makes earlier is
 /// on its list without being named here.
-const LATE: [&str; 11] = [
+const LATE: [&str; 13] = [
+    HISTORY_JSON,
+    HISTORY_EDN,
     netlapse_inputs::FILE,
     RECIPE,
     TRAILS,
@@ -174,7 +181,7 @@ fn known_by_name(parts: &[&str], has_host: impl Fn(&str) -> bool) -> Option<Part
         ([CHECKPOINTS, _], [number, "checkpoint" | "draft"]) if is_number(number) => {
             Some(Part::File)
         }
-        (["hosts", host, "kernel.log" | "bursts"], _) if has_host(host) => Some(Part::File),
+        (["hosts", host, "kernel.log" | "bursts" | "history.txt" | "assertions.txt"], _) if has_host(host) => Some(Part::File),
         (["hosts", host, _], ["setup" | "command", number, "stdout" | "stderr"])
             if is_number(number) && has_host(host) =>
         {

@@ -44,6 +44,8 @@ struct Summary {
     metrics: BTreeMap<String, Option<f64>>,
     metric_problems: BTreeMap<String, String>,
     processes: Vec<Process>,
+    #[serde(default)]
+    properties: Vec<netlapse_properties::Property>,
     hosts: Vec<Host>,
 }
 
@@ -74,7 +76,8 @@ impl Summary {
             .error
             .clone()
             .or_else(|| self.hosts.iter().find_map(setup));
-        general.or_else(|| first.and_then(describe))
+        let broken = || self.properties.iter().find(|it| !it.ok)?.problem.clone();
+        general.or_else(|| first.and_then(describe)).or_else(broken)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The requests behind events and disks.
 
-use netlapse_agent::{Disk, Interface};
+use netlapse_agent::{Disk, DiskState, Interface};
 
 use super::{Argument, Control, NlNic};
 use crate::failure::{Context, Result};
@@ -44,6 +44,18 @@ impl Argument for NlPast {
     const NUMBER: u32 = 18;
 }
 
+#[repr(C)]
+pub(super) struct NlDiskState {
+    pub latency: u64,
+    pub rate: u64,
+    pub is_volatile: u32,
+    pub failing: u32,
+}
+
+impl Argument for NlDiskState {
+    const NUMBER: u32 = 24;
+}
+
 impl Control {
     /// Sets the rate and the carrier.
     pub fn set_interface(&self, port: u16, interface: &Interface) -> Result<()> {
@@ -59,6 +71,17 @@ impl Control {
             rate: disk.rate,
         };
         self.ioctl(&disk).or_broken("create the disk")
+    }
+
+    pub fn set_disk(&self, state: DiskState) -> Result<()> {
+        let [reads, writes, flushes] = state.failing.map(u32::from);
+        let state = NlDiskState {
+            latency: state.latency,
+            rate: state.rate,
+            is_volatile: state.is_volatile.into(),
+            failing: reads | writes << 1 | flushes << 2,
+        };
+        self.ioctl(&state).or_refused("change the disk with this kernel")
     }
 
     pub fn set_drift(&self, ppb: i64) -> Result<()> {

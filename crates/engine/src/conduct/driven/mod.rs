@@ -3,10 +3,13 @@
 //! A stop is like an event: everything before its time has run, and nothing else has.
 
 mod lines;
+mod marks;
 mod processes;
 mod session;
 mod stepping;
+mod watching;
 
 pub use lines::Line;
+pub use marks::Mark;
 pub use session::{Denial, Driven, Driver, Session};
 pub use stepping::{Goal, Reached};

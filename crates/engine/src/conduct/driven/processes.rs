@@ -7,15 +7,12 @@ use netlapse_agent::{Exec, Handling, Order, Window};
 use netlapse_scenario::NodeId;
 
 use super::session::{Denial, Session};
-use crate::jobs::{MOST_JOBS, Process, Progression, Work, command_index, command_name};
+use crate::jobs::{ENDING_SIGNALS, MOST_JOBS, Process, Progression, Work, command_index, command_name};
 use crate::sim::Command;
 use crate::sink::layout::{host_folder, stream_name};
 
 /// It waits in an inbox, beside the frames.
 const MOST_INPUT: usize = 16 << 20;
-
-/// SIGINT, SIGQUIT, SIGKILL and SIGTERM.
-const ENDING_SIGNALS: [u8; 4] = [2, 3, 9, 15];
 
 impl Session<'_, '_> {
     /// The host of this name, or the members of the group.
@@ -29,7 +26,7 @@ impl Session<'_, '_> {
         let jobs = Work::count(self.run.sim.settings(host));
         let commands = self.run.sim.state.hosts[host].commands.len();
         let numbers = (0..jobs).chain(MOST_JOBS..MOST_JOBS + commands);
-        numbers.map(move |number| process(host, number))
+        numbers.map(move |number| Process::new(host, number))
     }
 
     pub fn name(&self, process: Process) -> String {
@@ -37,6 +34,11 @@ impl Session<'_, '_> {
             Some(index) => command_name(index),
             None => Work::of(self.run.sim.settings(process.host), process.number as usize).name(),
         }
+    }
+
+    /// Whether the number in a host's fact is a command's.
+    pub fn is_command(&self, number: usize) -> bool {
+        number >= MOST_JOBS
     }
 
     pub fn is_daemon(&self, process: Process) -> bool {
@@ -89,7 +91,7 @@ impl Session<'_, '_> {
             let name = &self.scenario().nodes[host].name;
             return Err(Denial::Refused(format!("`{name}` is off: boot it first")));
         }
-        let process = process(host, MOST_JOBS + state.commands.len());
+        let process = Process::new(host, MOST_JOBS + state.commands.len());
         state.commands.push(Command::default());
         self.handle(process, Handling::Start(Box::new(exec)))?;
         self.input(process, input).map(|()| process)
@@ -163,9 +165,4 @@ impl Session<'_, '_> {
         }
         Ok(())
     }
-}
-
-fn process(host: NodeId, number: usize) -> Process {
-    let number = number.try_into().expect("commands would fill memory first");
-    Process { host, number }
 }

@@ -7,6 +7,7 @@ use netlapse_outcome::Ending;
 use netlapse_scenario::Scenario;
 use netlapse_units::Time;
 
+use super::marks::Frames;
 use crate::conduct::run::{Conductor, Run};
 use crate::sim::Brake;
 
@@ -39,6 +40,7 @@ pub struct Session<'r, 'a> {
     pub(super) input_queued: usize,
     /// Whether the run has been acted on since its last checkpoint.
     pub(super) changed: bool,
+    pub(super) frames: Frames,
 }
 
 pub struct Driven<'d>(pub Driver<'d>);
@@ -51,6 +53,7 @@ impl Conductor for Driven<'_> {
             run,
             input_queued: 0,
             changed: false,
+            frames: Frames::default(),
         })?;
         run.last_window()
     }
@@ -81,7 +84,7 @@ impl Session<'_, '_> {
         let now = sim.now;
         let amended =
             netlapse_scenario::parse_events(&list, Path::new("event"), sim.amended(), now);
-        sim.amend(amended.map_err(|error| Denial::Refused(error.message().to_owned()))?);
+        sim.amend(amended.map_err(|error| Denial::Refused(error.message().to_owned()))?)?;
         sim.fleet.crew.end_pause();
         self.changed = true;
         self.run.arrive(Brake::at(now))?;

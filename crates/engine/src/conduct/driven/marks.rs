@@ -1,0 +1,128 @@
+//! Keeps a whole run in memory at one instant, and goes back there.
+//!
+//! A host's RAM file and disk are used again, and only their pages that differ are written. Its
+//! processes are new, since all that they hold is rebuilt on demand.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use netlapse_agent::deep::reach;
+use netlapse_guest::{Mapped, Pages, empty_ram};
+use netlapse_outcome::Ending;
+use netlapse_scenario::{NodeId, Scenario};
+
+use super::session::Session;
+use crate::save::files::{self, SavedEntry};
+use crate::sim::{Memories, Sim, Snapshot};
+use crate::sink::layout::files_folder;
+
+/// It fits only the run that made it.
+#[derive(Debug)]
+pub struct Mark {
+    snapshot: Snapshot,
+    amended: Scenario,
+    rams: BTreeMap<NodeId, Pages>,
+    disks: BTreeMap<NodeId, Pages>,
+    /// What all hosts have in `/out`.
+    out: Vec<(SavedEntry, Option<Pages>)>,
+}
+
+impl Mark {
+    /// The memory that it takes beyond its base.
+    pub fn own_bytes(&self) -> usize {
+        let files = self.out.iter().filter_map(|it| it.1.as_ref());
+        let all = self.rams.values().chain(self.disks.values()).chain(files);
+        all.map(|it| it.own_bytes).sum()
+    }
+}
+
+/// The files that rewinding writes to, by host.
+#[derive(Debug, Default)]
+pub(super) struct Frames {
+    rams: BTreeMap<NodeId, Mapped>,
+    disks: BTreeMap<NodeId, Mapped>,
+}
+
+impl Session<'_, '_> {
+    /// It changes nothing. Pages that are as in `base` take no memory.
+    pub fn mark(&mut self, base: Option<&Mark>) -> Result<Mark, Ending> {
+        let (sim, none) = (&mut self.run.sim, Pages::default());
+        let (mut free, home) = (sim.survey()?.free, self.run.home.path());
+        let mut mark = Mark {
+            snapshot: sim.snapshot(),
+            amended: sim.amended().clone(),
+            rams: BTreeMap::new(),
+            disks: BTreeMap::new(),
+            out: Vec::new(),
+        };
+        for host in sim.hosts_on() {
+            let base = base.and_then(|it| it.rams.get(&host)).unwrap_or(&none);
+            let mut ram = Mapped::new(sim.fleet.ram(host).try_clone()?)?;
+            let pages = ram.capture(std::mem::take(&mut free[host]), base)?;
+            mark.rams.insert(host, pages);
+            self.frames.rams.insert(host, ram);
+        }
+        for (&host, disk) in &sim.fleet.disks {
+            let base = base.and_then(|it| it.disks.get(&host)).unwrap_or(&none);
+            let disk = mapped(&mut self.frames.disks, host, || disk.file().try_clone())?;
+            mark.disks.insert(host, disk.capture(Vec::new(), base)?);
+        }
+        for (_, node, _) in sim.scenario.hosts() {
+            for entry in files::list(&home, &files_folder("".as_ref(), &node.name))? {
+                let read = || open(&home.join(entry.path()))?.capture(Vec::new(), &none);
+                let pages = entry.is_file().then(read).transpose()?;
+                mark.out.push((entry, pages));
+            }
+        }
+        Ok(mark)
+    }
+
+    /// What the run's sink was given stays as it is.
+    pub fn rewind(&mut self, mark: &Mark) -> Result<(), Ending> {
+        let (sim, frames, home) = (&mut self.run.sim, &mut self.frames, self.run.home.path());
+        let recall = |sim: &Sim<'_>, hosts: &[NodeId]| {
+            for (_, node, _) in sim.scenario.hosts() {
+                fs::remove_dir_all(files_folder(&home, &node.name))?;
+            }
+            for (entry, pages) in &mark.out {
+                entry.make(&home, pages.as_ref().map_or(0, |it| it.size))?;
+                if let Some(pages) = pages {
+                    open(&home.join(entry.path()))?.restore(pages)?;
+                }
+            }
+            for (host, disk) in &mut frames.disks {
+                disk.restore(&mark.disks[host])?;
+            }
+            let mut rams = Vec::new();
+            for &host in hosts {
+                let pages = &mark.rams[&host];
+                let ram = mapped(&mut frames.rams, host, || empty_ram(pages.size, &[]))?;
+                ram.restore(pages)?;
+                rams.push(ram.file().try_clone()?);
+            }
+            let disks = sim.fleet.disks.clone();
+            Ok(Memories { rams, disks })
+        };
+        sim.take_news();
+        sim.rewind(mark.snapshot.clone(), recall)?;
+        sim.amend(mark.amended.clone())
+    }
+}
+
+fn mapped(
+    all: &mut BTreeMap<NodeId, Mapped>,
+    host: NodeId,
+    file: impl FnOnce() -> io::Result<File>,
+) -> io::Result<&mut Mapped> {
+    Ok(match all.entry(host) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(new) => new.insert(Mapped::new(file()?)?),
+    })
+}
+
+fn open(path: &Path) -> io::Result<Mapped> {
+    Mapped::new(File::options().read(true).write(true).open(&*reach(path)?)?)
+}

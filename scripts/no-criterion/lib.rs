@@ -1,0 +1,1 @@
+//! Empty, which spares every build some forty crates.
