@@ -13,7 +13,7 @@ def resume(lab, folder, *flags, out=None, **options):
     return lab.netlapse("resume", folder, "--out", out, *flags, out=out, **options)
 
 
-def contents(folder, left_out=("checkpoints", "summary.json", "report.html", ".recipe")):
+def contents(folder, left_out=("checkpoints", "summary.json", "report.html", ".recipe", ".left")):
     """Each name in a folder, with its mode, its count of links, and its bytes or its target."""
     found = {}
     for path in folder.rglob("*"):

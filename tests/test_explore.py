@@ -140,7 +140,7 @@ def test_a_task_that_hangs_after_a_fault_meets_a_deadline(lab):
 
 
 def test_threads_are_varied_where_there_is_no_daemon(lab, program):
-    scenario = {"hosts": {"a": host([program("races.c"), "RACE"], cores=2)}}
+    scenario = {"hosts": {"a": host([program("races.c"), "unlocked_increment"], cores=2)}}
     (finding,) = explore(lab, scenario, "--first", "--runs", "300")[1]["findings"]
     assert finding["status"] == "confirmed" and "schedule: random" in str(finding["events"])
 

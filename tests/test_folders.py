@@ -155,9 +155,9 @@ def test_with_no_earlier_run_each_refusal_leaves_its_summary(lab):
 def test_only_what_a_run_wrote_is_replaced(lab, plain, left):
     """The first release left no list, and a killed run leaves no summary."""
     notes = annotate(plain, [it for it in NOTES if left != "neither" or "notes" in it])
-    for name in {"list": [], "summary": [".written"], "neither": [".written", "summary.json"]}[
-        left
-    ]:
+    lists = [".written", ".left"]
+    gone = {"list": [], "summary": lists, "neither": [*lists, "summary.json", "hosts/a/files/r"]}
+    for name in gone[left]:
         (plain / name).unlink()
     fresh = lab.run(NEW).out
     for _ in range(2):
@@ -177,7 +177,7 @@ def test_nothing_is_left_of_a_run_that_wrote_every_kind_of_file(lab):
     assert not (lab.folder / "res-old1.out").exists()
 
 
-@pytest.mark.parametrize("name", ["hosts/a/files/plot.png", "hosts/a/1.stdout", "checkpoints"])
+@pytest.mark.parametrize("name", ["hosts/a/files/plot.png", "hosts/a/1.stdout", "checkpoints", "control.jsonl"])
 def test_a_file_that_cannot_stay_moves_aside_with_the_run(lab, plain, name):
     annotate(plain, [name])
     before = files(plain)
@@ -185,6 +185,26 @@ def test_a_file_that_cannot_stay_moves_aside_with_the_run(lab, plain, name):
     assert "res-old1.out" in result.stderr
     assert files(lab.folder / "res-old1.out") == before
     assert result.output("a") == "new\n"
+
+
+@pytest.mark.parametrize("how", ["killed", "copied"])
+def test_a_file_under_out_is_kept_where_times_do_not_tell(lab, plain, how):
+    notes = annotate(plain, ["hosts/a/files/plot.png"])
+    if how == "killed":
+        (plain / ".left").unlink()
+        (plain / "summary.json").unlink()
+    else:
+        later = (plain / "hosts/a/files/plot.png").stat().st_mtime + 9
+        os.utime(plain / "summary.json", (later, later))
+    assert "res-old1.out" in lab.run(NEW, out="res").stderr
+    assert notes.items() < files(lab.folder / "res-old1.out").items()
+
+
+def test_a_run_cannot_pass_for_one_of_a_sweeps(lab):
+    command(lab, "sweep", QUEUE, "--seeds", 1)
+    for name in ("point1-seed1", "point1-seed2"):
+        assert "within a sweep's" in lab.run(QUEUE, out=f"res/runs/{name}", status=2).stderr
+    assert seed(lab.folder / "res/runs/point1-seed1") == 1
 
 
 def test_runs_and_sweeps_within_stay_and_one_in_progress_is_refused(lab, plain):

@@ -16,8 +16,13 @@ pub enum Harm {
     },
     Disk(DiskState),
     /// Flips bits, drawn from the guest's generator, in the files that a glob matches.
-    Corrupt { files: String, bits: u32 },
-    Schedule { is_random: bool },
+    Corrupt {
+        files: String,
+        bits: u32,
+    },
+    Schedule {
+        is_random: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

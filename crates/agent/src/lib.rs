@@ -77,7 +77,10 @@ pub enum Order {
     /// Answered by [`Report::Started`] or [`Report::NotStarted`].
     Start(Box<Process>),
     /// Signals a process's whole group. Does nothing if the process has ended.
-    Signal { id: ProcessId, signal: u8 },
+    Signal {
+        id: ProcessId,
+        signal: u8,
+    },
     /// Gives the kernel new entropy.
     Reseed([u8; 32]),
     /// Carries out the host's part of an event.
@@ -91,7 +94,10 @@ pub enum Order {
     /// Like [`Order::Start`]. Each later start is answered by [`Report::Started`] too.
     Run(Box<Process>, Manner),
     /// Signals a process of [`Order::Run`], which then does not start again.
-    Stop { id: ProcessId, signal: u8 },
+    Stop {
+        id: ProcessId,
+        signal: u8,
+    },
     Harm(Harm),
     /// Installs this `libvoidstar.so`, and all else that the Antithesis SDKs look for.
     HostSdks(Vec<u8>),

@@ -90,6 +90,9 @@ pub struct Common {
     /// Hide a feature of this CPU from guests, such as avx512f; may be repeated
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(feature_names()), hide_possible_values = true)]
     pub without_cpu_feature: Vec<String>,
+    /// A sweep has started this run
+    #[arg(long, hide = true)]
+    pub of_sweep: bool,
     /// Cut windows short at random, which must change no result
     #[arg(long, value_name = "SEED", hide = true)]
     pub split_windows: Option<u64>,
@@ -100,6 +103,7 @@ impl Common {
         Settings {
             out,
             replace: self.replace,
+            is_of_sweep: self.of_sweep,
             workers: self.workers,
             pace: self.pace,
             checkpoints: Schedule {

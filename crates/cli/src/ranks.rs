@@ -111,8 +111,17 @@ fn take_part(team: &Arc<Team>, command: &Command) -> Result<Status, Failure> {
     let context = context(quiet || team.rank() > 0);
     let conclusion = match command {
         Command::Explore { search, scratch } => {
-            let (scratch, progress) = (scratch.clone().unwrap_or_else(env::temp_dir), explore::progress(quiet || team.rank() > 0));
-            let explored = netlapse_session::explore::explore_on_ranks(team, &search.settings(), &scratch, &context, progress)?;
+            let (scratch, progress) = (
+                scratch.clone().unwrap_or_else(env::temp_dir),
+                explore::progress(quiet || team.rank() > 0),
+            );
+            let explored = netlapse_session::explore::explore_on_ranks(
+                team,
+                &search.settings(),
+                &scratch,
+                &context,
+                progress,
+            )?;
             return explored.map_or(Ok(Status::Success), |it| explore::show(it, quiet));
         }
         Command::Start { run, spread } => ranks::run(

@@ -120,10 +120,14 @@ mod tests {
         file.set_len(9 * PAGE as u64 + 5).unwrap();
         let write = |page: u64, text: &[u8]| file.write_all_at(text, page * PAGE as u64).unwrap();
         let mut mapped = Mapped::new(file.try_clone().unwrap()).unwrap();
-        for (page, text) in [(0, b"same"), (2, b"free"), (9, b"last")] { write(page, text); }
+        for (page, text) in [(0, b"same"), (2, b"free"), (9, b"last")] {
+            write(page, text);
+        }
         let free = Vec::from([2 * PAGE as u64..3 * PAGE as u64; 1]);
         let first = mapped.capture(free, &Pages::default()).unwrap();
-        for (page, text) in [(5, b"more"), (9, b"else")] { write(page, text); }
+        for (page, text) in [(5, b"more"), (9, b"else")] {
+            write(page, text);
+        }
         let second = mapped.capture(Vec::new(), &first).unwrap();
         assert_eq!((first.own_bytes, second.own_bytes), (2 * PAGE, 3 * PAGE));
 

@@ -43,7 +43,11 @@ impl Barriers {
     }
 
     pub(crate) fn set_block(&mut self, plan: &Plan, block: &Block, is_on: bool) {
-        let way = if block.holds { Way::Holding } else { Way::Dropping };
+        let way = if block.holds {
+            Way::Holding
+        } else {
+            Way::Dropping
+        };
         let sides = [block.from.clone(), block.to.clone()];
         self.set(Partition::new(plan, &sides, way), is_on);
     }
@@ -58,8 +62,12 @@ impl Barriers {
 
     /// Those that hold frames back from a host.
     pub fn holding(&self, host: NodeId) -> Self {
-        let holds = |it: &&Partition| it.way == Way::Holding && it.side_of_host.get(&host) == Some(&1);
-        let dropping = |it: &Partition| Partition { way: Way::Dropping, ..it.clone() };
+        let holds =
+            |it: &&Partition| it.way == Way::Holding && it.side_of_host.get(&host) == Some(&1);
+        let dropping = |it: &Partition| Partition {
+            way: Way::Dropping,
+            ..it.clone()
+        };
         Self {
             partitions: self.partitions.iter().filter(holds).map(dropping).collect(),
             off: FxHashSet::default(),
@@ -111,7 +119,10 @@ impl Barriers {
 
 impl Partition {
     fn new(plan: &Plan, sides: &[Vec<NodeId>], way: Way) -> Self {
-        let mut partition = Self { way, ..Self::default() };
+        let mut partition = Self {
+            way,
+            ..Self::default()
+        };
         for (side, hosts) in sides.iter().enumerate() {
             for &host in hosts {
                 partition.side_of_host.insert(host, side);

@@ -18,7 +18,10 @@ pub enum Message {
     /// The programs are ready for faults.
     SetUp,
     /// A comparison that is worth pushing further, with its left side less its right.
-    Guidance { id: String, gap: Option<f64> },
+    Guidance {
+        id: String,
+        gap: Option<f64>,
+    },
     /// The path of one of a host's test commands.
     TestCommand(String),
     StopFaults(Span),
@@ -126,7 +129,11 @@ impl From<Written> for Assertion {
             kind,
             holds: written.hit.then_some(holds),
             place: place.join(":").trim_matches(':').to_owned(),
-            details: (details.chars().take(SHOWN_CHARACTERS).filter(|_| has_details)).collect(),
+            details: (details
+                .chars()
+                .take(SHOWN_CHARACTERS)
+                .filter(|_| has_details))
+            .collect(),
         }
     }
 }

@@ -147,7 +147,9 @@ impl History {
 
     /// The value of its completion, or else of its invocation.
     pub(crate) fn result(&self, call: Call) -> &Value {
-        &self.records[call.completed.unwrap_or(call.invoked)].fields.value
+        &self.records[call.completed.unwrap_or(call.invoked)]
+            .fields
+            .value
     }
 
     pub(crate) fn refuse(&self, record: usize, why: impl std::fmt::Display) -> Malformed {

@@ -73,7 +73,10 @@ pub(crate) fn check(history: &History, calls: &[Call]) -> Result<Verdict, Malfor
             }
         }
         let last = stretch[stretch.len() - 1];
-        (held, done) = (last.writes.or(last.expects).unwrap_or(0), done + stretch.len());
+        (held, done) = (
+            last.writes.or(last.expects).unwrap_or(0),
+            done + stretch.len(),
+        );
     }
     Ok(verdict)
 }
@@ -141,9 +144,8 @@ fn stretches(accesses: &[Access]) -> Vec<&[Access]> {
     let (mut stretches, mut start, mut busy_until) = (Vec::new(), 0, None);
     for (index, access) in accesses.iter().enumerate() {
         let end = access.end.unwrap_or(usize::MAX);
-        let is_alone = |next: &Access| {
-            busy_until < Some(access.call.invoked) && end < next.call.invoked
-        };
+        let is_alone =
+            |next: &Access| busy_until < Some(access.call.invoked) && end < next.call.invoked;
         if accesses.get(index + 1).is_none_or(is_alone) {
             stretches.push(&accesses[start..=index]);
             start = index + 1;

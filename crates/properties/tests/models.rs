@@ -44,7 +44,8 @@ fn random_history(random: &mut Stream) -> (Vec<String>, Vec<Operation>) {
         let [old, new] = [(); 2].map(|()| json!(Some(random.below(values)).filter(|&it| it > 0)));
         let slot = &mut open[usize::try_from(process).unwrap()];
         if let Some((f, mut operation)) = slot.take() {
-            let kind = ["ok", "ok", "ok", "fail", "info"][usize::try_from(random.below(5)).unwrap()];
+            let kind =
+                ["ok", "ok", "ok", "fail", "info"][usize::try_from(random.below(5)).unwrap()];
             operation.span.1 = (kind == "ok").then_some(lines.len());
             lines.push(line(process, kind, f, json!(operation.expects)));
             operations.extend((kind != "fail").then_some(operation));
@@ -85,12 +86,18 @@ fn a_register_allows_what_some_order_explains() {
 fn the_stale_read_is_blamed() {
     let steps = [("write", 1), ("write", 2), ("read", 1), ("read", 2)];
     let both = |(f, value)| ["invoke", "ok"].map(|kind| line(1, kind, f, json!(value)));
-    let verdict = check(&history(&steps.map(both).concat()).unwrap(), Model::Register);
+    let verdict = check(
+        &history(&steps.map(both).concat()).unwrap(),
+        Model::Register,
+    );
     let Ok(Verdict::Broken { operations, .. }) = verdict else {
         panic!("{verdict:?}");
     };
     let shown = Vec::from_iter(operations.iter().map(|it| (&*it.text, it.is_culprit)));
-    assert_eq!(shown, [("write 1", false), ("write 2", false), ("read 1", true)]);
+    assert_eq!(
+        shown,
+        [("write 1", false), ("write 2", false), ("read 1", true)]
+    );
 }
 
 #[test]
@@ -123,7 +130,10 @@ fn a_bad_line_is_named() {
         (line(1, "ok", "write", json!(1)), "had invoked `read`"),
     ] {
         let error = history(&[invoke.clone(), String::new(), second]).unwrap_err();
-        assert!(error.starts_with("host a, line 3 of its history: "), "{error}");
+        assert!(
+            error.starts_with("host a, line 3 of its history: "),
+            "{error}"
+        );
         assert!(error.contains(why), "{error}");
     }
 }

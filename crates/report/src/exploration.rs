@@ -86,7 +86,11 @@ impl Exploration {
     pub fn headline(&self) -> String {
         format!(
             "{}, {} in {} ({}), {}",
-            count(usize::try_from(self.timelines).unwrap_or(usize::MAX), "timeline", "timelines"),
+            count(
+                usize::try_from(self.timelines).unwrap_or(usize::MAX),
+                "timeline",
+                "timelines"
+            ),
             seconds(self.virtual_seconds),
             seconds(self.wall_seconds),
             speed(self.virtual_seconds, self.wall_seconds),

@@ -24,7 +24,10 @@ pub fn failures(summary: &Summary, out: &Path) -> String {
     });
     let broken = summary.properties.iter().filter_map(|it| {
         let problem = it.problem.as_ref()?.replace(char::is_control, " ");
-        Some(format!("{}: {problem}\n", if it.ok { "note" } else { "error" }))
+        Some(format!(
+            "{}: {problem}\n",
+            if it.ok { "note" } else { "error" }
+        ))
     });
     let setups = setups.chain(broken);
     let processes = failed_processes(summary);

@@ -8,7 +8,11 @@ const WIDTH: usize = 110;
 
 /// `settings` replace the keys at the top, or with `None` remove them. They and the `events` must
 /// be YAML. Anchors are written out, and comments are lost.
-pub fn restate(scenario: &Scenario, settings: &[(&str, Option<&str>)], events: &[String]) -> String {
+pub fn restate(
+    scenario: &Scenario,
+    settings: &[(&str, Option<&str>)],
+    events: &[String],
+) -> String {
     let parse = |text: &str| yaml::parse(text, Place::after(0, "", "")).expect("it is YAML");
     let root = parse(&scenario.sources[0].text);
     let own = root.get("events").map_or(&[][..], Value::items).iter();

@@ -66,7 +66,11 @@ impl<'a> Drawer<'a> {
     pub fn scatter(&mut self, earliest: Time, count: usize) {
         let room = self.terms.calm.checked_since(earliest).unwrap_or_default();
         // Times as round as the room allows are easier to read.
-        let grain = if room > INSTANT * 1000 { 1_000_000 } else { 1_000 };
+        let grain = if room > INSTANT * 1000 {
+            1_000_000
+        } else {
+            1_000
+        };
         for _ in 0..count {
             (0..ATTEMPTS).any(|_| {
                 let later = self.dice.below(room.as_nanos() / grain) * grain;
@@ -128,17 +132,28 @@ impl<'a> Drawer<'a> {
         let (terms, dice) = (self.terms, &mut *self.dice);
         let first = host.filter(|it| reach.contains(it));
         let mut hosts = vec![first.or(dice.pick(reach).copied())?];
-        let is_shared = matches!(harm, Harm::Partition | Harm::Crash | Harm::Kill | Harm::Threads);
+        let is_shared = matches!(
+            harm,
+            Harm::Partition | Harm::Crash | Harm::Kill | Harm::Threads
+        );
         if is_shared && dice.one_in(4) {
-            let more = reach.iter().filter(|&&it| it != hosts[0] && !dice.one_in(3));
+            let more = reach
+                .iter()
+                .filter(|&&it| it != hosts[0] && !dice.one_in(3));
             hosts.extend(Vec::from_iter(more.take(terms.at_once - 1)));
             hosts.sort_unstable();
         }
         let room = terms.calm.checked_since(at).filter(|&it| it >= INSTANT)?;
-        let least = if dice.one_in(4) { INSTANT } else { INSTANT * 125 };
+        let least = if dice.one_in(4) {
+            INSTANT
+        } else {
+            INSTANT * 125
+        };
         let span = round(dice.span(least, LONGEST).min(room));
         let has_daemon = terms.harms.iter();
-        let has_daemon = has_daemon.filter(|it| it.0 == Harm::Kill).any(|it| it.1.contains(&hosts[0]));
+        let has_daemon = has_daemon
+            .filter(|it| it.0 == Harm::Kill)
+            .any(|it| it.1.contains(&hosts[0]));
         let kind = match harm {
             Harm::Partition => cut(terms, dice, &hosts)?,
             Harm::Crash => Kind::Crash,

@@ -105,7 +105,10 @@ impl Fault {
         Self {
             at: at.min(self.at + cue.wait),
             span: self.span - cue.wait,
-            cue: Some(Cue { wait: Span::ZERO, ..cue }),
+            cue: Some(Cue {
+                wait: Span::ZERO,
+                ..cue
+            }),
             ..self.clone()
         }
     }
@@ -220,7 +223,10 @@ impl Fault {
             Kind::Threads => format!("{hosts}, schedule: random, for: {span}"),
         };
         more.insert(0, (*at, format!("{}: {rest}", self.verb())));
-        (more.iter().map(|(at, rest)| format!("{{at: {at}, {rest}}}"))).collect()
+        (more
+            .iter()
+            .map(|(at, rest)| format!("{{at: {at}, {rest}}}")))
+        .collect()
     }
 }
 

@@ -14,7 +14,11 @@ pub fn mask(line: &str) -> String {
         } else {
             // An address or a time is one number.
             let run = masked.trim_end_matches(['.', ':', '-', '/', ',', ' ']);
-            masked.truncate(if run.ends_with('#') { run.len() - 1 } else { masked.len() });
+            masked.truncate(if run.ends_with('#') {
+                run.len() - 1
+            } else {
+                masked.len()
+            });
             masked.push('#');
         }
         masked.extend(piece[word.len()..].chars().filter(|it| !it.is_control()));
@@ -51,7 +55,10 @@ mod tests {
                 "# INFO: # became leader at term #",
             ),
             ("to 10.0.0.2:4222 as qXvRtZpLmNaB", "to # as #"),
-            ("ConnectionRefusedError: [Errno 111]", "ConnectionRefusedError: [Errno #]"),
+            (
+                "ConnectionRefusedError: [Errno 111]",
+                "ConnectionRefusedError: [Errno #]",
+            ),
         ] {
             assert_eq!(mask(line), masked);
         }

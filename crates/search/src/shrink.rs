@@ -60,7 +60,9 @@ impl<E, F: FnMut(&Plan, &Plan) -> Result<Option<Plan>, E>> Shrinker<'_, F> {
                         plan.extend(terms.allow(plan, &fault).then_some(fault));
                     }
                 };
-                if !self.attempt(|plan| drop(plan.drain(start..end)))? && later.iter().any(|it| it.cue.is_some()) {
+                if !self.attempt(|plan| drop(plan.drain(start..end)))?
+                    && later.iter().any(|it| it.cue.is_some())
+                {
                     self.attempt(aim_again)?;
                 }
                 end = start.min(self.best.len());
@@ -72,7 +74,11 @@ impl<E, F: FnMut(&Plan, &Plan) -> Result<Option<Plan>, E>> Shrinker<'_, F> {
 
     fn spare_hosts(&mut self) -> Result<(), E> {
         for index in (0..self.best.len()).rev() {
-            for host in self.best.get(index).map_or(Vec::new(), |it| it.hosts.clone()) {
+            for host in self
+                .best
+                .get(index)
+                .map_or(Vec::new(), |it| it.hosts.clone())
+            {
                 self.attempt(|plan| {
                     if let Some(fault) = plan.get_mut(index).filter(|it| it.hosts.len() > 1) {
                         fault.hosts.retain(|&it| it != host);

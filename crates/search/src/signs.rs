@@ -88,10 +88,14 @@ impl Signs {
     }
 
     fn note(&mut self, class: Class, what: u64, at: (Time, NodeId)) {
-        let (sign, count) = (class.signs().start() | what >> 2, &mut self.counts[class as usize]);
+        let (sign, count) = (
+            class.signs().start() | what >> 2,
+            &mut self.counts[class as usize],
+        );
         if let Some(seen) = self.seen.get_mut(&sign) {
             seen.last = at.0;
-            let lot = |at: (Time, NodeId)| (at.0.as_nanos() ^ sign).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let lot =
+                |at: (Time, NodeId)| (at.0.as_nanos() ^ sign).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             if lot(at) < lot(seen.any) {
                 seen.any = at;
             }

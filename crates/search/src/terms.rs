@@ -60,7 +60,11 @@ impl Terms {
         let links = links.filter(|it| !scenario.is_hidden(it.1));
         let links = links.flat_map(|(link, it)| it.ends.map(|end| (end, link)));
         let links = Vec::from_iter(links.filter(|it| targets.contains(&it.0)));
-        let has_disk = |id: NodeId| scenario.nodes[id].host().is_some_and(|it| it.disk.is_some());
+        let has_disk = |id: NodeId| {
+            scenario.nodes[id]
+                .host()
+                .is_some_and(|it| it.disk.is_some())
+        };
         let can_hit = |harm, id: NodeId| match harm {
             Harm::Partition => hosts.clone().count() > 1,
             Harm::Kill => has_daemon(&id),

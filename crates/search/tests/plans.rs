@@ -33,17 +33,25 @@ fn every_plan_loads_and_keeps_to_its_terms() {
     let (mut dice, mut verbs) = (Dice::new(1, "test"), BTreeSet::new());
     for timeline in 0..400 {
         let ((plan, branch), mut signs) = (frontier.next(&terms, &mut dice), Signs::default());
-        let mut plan = Vec::from_iter(plan.iter().map(|it| it.cued(it.at + Span::from_millis(timeline * 3))));
+        let mut plan = Vec::from_iter(
+            plan.iter()
+                .map(|it| it.cued(it.at + Span::from_millis(timeline * 3))),
+        );
         plan.sort_by_key(|it| it.at);
         let events = Vec::from_iter(plan.iter().flat_map(|it| it.events(&scenario)));
         let restated = load(&restate(&scenario, &[("explore", None)], &events));
         let commands = |it: &Scenario| Vec::from_iter(it.hosts().map(|it| it.2.processes.len()));
         assert_eq!(commands(&restated), commands(&scenario));
         for event in &restated.events {
-            assert!((terms.start..=terms.calm).contains(&event.at), "{events:#?}");
+            assert!(
+                (terms.start..=terms.calm).contains(&event.at),
+                "{events:#?}"
+            );
         }
         for fault in &plan {
-            let in_force = plan.iter().filter(|it| (it.at..it.end()).contains(&fault.at));
+            let in_force = plan
+                .iter()
+                .filter(|it| (it.at..it.end()).contains(&fault.at));
             assert!(BTreeSet::from_iter(in_force.flat_map(|it| &it.hosts)).len() <= 2);
             assert!(!fault.hosts.contains(&3), "the client is no target");
             signs.remark((fault.end(), 1), fault.verb(), &plan);
@@ -67,14 +75,20 @@ fn default_times_fit_the_scenario_and_given_ones_must() {
 fn shrinking_leaves_the_fault_that_matters() {
     let (terms, mut shrunk) = (terms(&load(SCENARIO)), 0);
     let least = Span::from_millis(100);
-    let fails = |plan: &Plan| plan.iter().any(|it| it.kind == Kind::Crash && it.span >= least);
+    let fails = |plan: &Plan| {
+        plan.iter()
+            .any(|it| it.kind == Kind::Crash && it.span >= least)
+    };
     for plan in (0..200).map(|seed| blind(&terms, &mut Dice::new(seed, "test"))) {
         if fails(&plan) {
             let run = |_: &Plan, plan: &Plan| Ok::<_, ()>(fails(plan).then(|| plan.clone()));
             let [fault] = &shrink(&terms, plan, run).unwrap()[..] else {
                 panic!("more than one is left");
             };
-            assert!(fault.hosts.len() == 1 && fault.span < least * 3, "{fault:?}");
+            assert!(
+                fault.hosts.len() == 1 && fault.span < least * 3,
+                "{fault:?}"
+            );
             shrunk += 1;
         }
     }

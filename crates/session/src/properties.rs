@@ -32,7 +32,11 @@ pub fn judge(scenario: &Scenario, folder: &OutputFolder) -> Result<Vec<Property>
     Ok(properties)
 }
 
-fn read(scenario: &Scenario, folder: &OutputFolder, journal: Journal) -> Result<Vec<Entry>, Failure> {
+fn read(
+    scenario: &Scenario,
+    folder: &OutputFolder,
+    journal: Journal,
+) -> Result<Vec<Entry>, Failure> {
     let mut entries = Vec::new();
     for (_, node, _) in scenario.hosts() {
         let path = journal_path(folder.path(), &node.name, journal);

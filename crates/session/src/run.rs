@@ -15,11 +15,12 @@ use netlapse_units::Time;
 use crate::context::Context;
 use crate::folder::{
     CONTROL_LOG, Claim, FolderError, OutputFolder, RECIPE, SUMMARY, TRAILS, Written, default_path,
+    is_of_sweep,
 };
 use crate::inputs::Inputs;
 use crate::packed::{Packed, note_on_missed};
-use crate::recipe::{self, Fork, Recipe};
 use crate::properties;
+use crate::recipe::{self, Fork, Recipe};
 use crate::start::{Origin, Start};
 use crate::status::{Failure, Status};
 
@@ -30,6 +31,8 @@ pub struct Settings {
     pub out: Option<PathBuf>,
     /// Deletes an earlier run in it even if that holds checkpoints.
     pub replace: bool,
+    /// A sweep has started it, so its folder may be one of a sweep's.
+    pub is_of_sweep: bool,
     pub replay: Option<PathBuf>,
     pub pcap: bool,
     pub workers: Option<NonZeroUsize>,
@@ -92,11 +95,15 @@ impl<'a> Run<'a> {
         settings: &Settings,
         context: &'a Context<'a>,
     ) -> Result<Self, Failure> {
+        let path = settings.out.clone().unwrap_or_else(|| default_path(name));
+        if !settings.is_of_sweep && is_of_sweep(&path) {
+            return Err(FolderError::OtherKind(path, "within a sweep's").into());
+        }
         let mut inputs = Inputs::default();
         start.add_inputs(&mut inputs);
         let recording = start.packed.as_ref().and_then(Packed::recording);
         let folder = Arc::new(OutputFolder::claim(&Claim {
-            path: &settings.out.clone().unwrap_or_else(|| default_path(name)),
+            path: &path,
             is_sweep: false,
             replace: settings.replace,
             replay: settings.replay.as_deref().or(recording.as_deref()),
@@ -181,7 +188,9 @@ impl<'a> Run<'a> {
         if self.folder.is_taken() {
             match properties::judge(scenario, &self.folder) {
                 Ok(properties) => self.summary.judge(properties),
-                Err(failure) if self.summary.ending.is_natural() => self.summary.end(failure.into()),
+                Err(failure) if self.summary.ending.is_natural() => {
+                    self.summary.end(failure.into())
+                }
                 Err(_) => {}
             }
         }
@@ -263,6 +272,8 @@ fn leave_summary(folder: &OutputFolder, summary: &Summary) -> Result<bool, Folde
         }
         folder.take_for_remains()?;
     }
+    // Without it, the next run goes by times alone.
+    let _ = folder.note_left();
     folder.write_json(SUMMARY, summary).map(|()| true)
 }
 

@@ -20,11 +20,32 @@ const LEAST: usize = 4096;
 
 /// Its intervals double whenever it has too many. The default keeps no marks.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "SavedTrail", into = "SavedTrail")]
 pub struct Trail {
     shift: u32,
     wanted_shift: u32,
     most: usize,
     marks: Vec<u64>,
+}
+
+/// As checkpoints and output folders store it: the same four, in that order.
+type SavedTrail = (u32, u32, usize, Vec<u64>);
+
+impl From<Trail> for SavedTrail {
+    fn from(trail: Trail) -> Self {
+        (trail.shift, trail.wanted_shift, trail.most, trail.marks)
+    }
+}
+
+impl From<SavedTrail> for Trail {
+    fn from((shift, wanted_shift, most, marks): SavedTrail) -> Self {
+        Self {
+            shift,
+            wanted_shift,
+            most,
+            marks,
+        }
+    }
 }
 
 impl Trail {

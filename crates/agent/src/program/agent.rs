@@ -217,7 +217,12 @@ fn serve(
                 }
                 changes.apply(control, change)?;
             }
-            Order::Harm(Harm::Kill { process, manner, signal, restart }) => {
+            Order::Harm(Harm::Kill {
+                process,
+                manner,
+                signal,
+                restart,
+            }) => {
                 let revival = restart.map(Duration::from_nanos);
                 charges.kill(*process, manner, signal, revival, processes);
             }

@@ -61,7 +61,14 @@ impl Charges {
     }
 
     /// Signals a running process, which `revival` starts again whatever its own policy.
-    pub fn kill(&mut self, process: Process, manner: Manner, signal: u8, revival: Option<Duration>, processes: &Processes) {
+    pub fn kill(
+        &mut self,
+        process: Process,
+        manner: Manner,
+        signal: u8,
+        revival: Option<Duration>,
+        processes: &Processes,
+    ) {
         let id = process.id;
         if !processes.is_running(id) {
             return;
@@ -94,7 +101,8 @@ impl Charges {
                 },
                 policy,
             ) if charge.revival.is_some()
-                || policy.is_some_and(|it| it == Restart::Always || status != Status::Exit(0)) => {
+                || policy.is_some_and(|it| it == Restart::Always || status != Status::Exit(0)) =>
+            {
                 if charge.started.elapsed() >= LONG_LIFE {
                     charge.pause = FIRST_PAUSE;
                 }

@@ -151,8 +151,10 @@ impl Control {
     }
 
     pub fn set_schedule(&self, is_random: bool) -> Result<()> {
-        self.ioctl(&NlSchedule { random: is_random.into() })
-            .or_refused("have `schedule: random` with this kernel")
+        self.ioctl(&NlSchedule {
+            random: is_random.into(),
+        })
+        .or_refused("have `schedule: random` with this kernel")
     }
 
     pub fn add_interface(&self, port: u16, interface: &Interface) -> Result<()> {

@@ -16,12 +16,14 @@ pub fn disk_state<'a>(
         failing: [false; 3],
     })?;
     Some(actions.fold(own, |old, action| match action {
-        Action::Disk { hosts, change } if hosts.contains(&id) => change.map_or(own, |new| DiskState {
-            latency: new.latency.map_or(old.latency, |it| it.as_nanos()),
-            rate: new.rate.map_or(old.rate, |it| it.bits_per_second()),
-            failing: (new.failing).map_or(old.failing, |it| [it.reads, it.writes, it.flushes]),
-            ..old
-        }),
+        Action::Disk { hosts, change } if hosts.contains(&id) => {
+            change.map_or(own, |new| DiskState {
+                latency: new.latency.map_or(old.latency, |it| it.as_nanos()),
+                rate: new.rate.map_or(old.rate, |it| it.bits_per_second()),
+                failing: (new.failing).map_or(old.failing, |it| [it.reads, it.writes, it.flushes]),
+                ..old
+            })
+        }
         _ => old,
     }))
 }

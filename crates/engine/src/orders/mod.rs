@@ -105,7 +105,11 @@ pub fn start(view: &View, host: &Host, number: usize) -> Order {
     }
 }
 
-pub fn process(view: &View, host: &Host, number: usize) -> (Box<agent::Process>, Option<agent::Manner>) {
+pub fn process(
+    view: &View,
+    host: &Host,
+    number: usize,
+) -> (Box<agent::Process>, Option<agent::Manner>) {
     let stdout = u16::try_from(2 * number).expect("there are at most MOST_JOBS");
     let plain = |cmd| agent::Process {
         id: job_id(number),
@@ -129,7 +133,9 @@ pub fn process(view: &View, host: &Host, number: usize) -> (Box<agent::Process>,
             ..plain(&process.cmd)
         },
     });
-    let manner = Work::of(host, number).process().and_then(containers::manner);
+    let manner = Work::of(host, number)
+        .process()
+        .and_then(containers::manner);
     (process, manner)
 }
 

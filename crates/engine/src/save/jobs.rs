@@ -61,7 +61,10 @@ impl SavedSupervisor {
             last_finish,
             stop,
             halt,
-            errands: errands.iter().map(|(&key, it)| (key, it.clone().into())).collect(),
+            errands: errands
+                .iter()
+                .map(|(&key, it)| (key, it.clone().into()))
+                .collect(),
             errands_ahead,
             fuses: fuses.iter().map(|it| (it.lit, it.is_spent)).collect(),
             boots_ahead: boots_ahead.clone(),
@@ -94,7 +97,11 @@ impl SavedSupervisor {
             stop: self.stop,
             halt: self.halt,
             boots_ahead: self.boots_ahead,
-            errands: self.errands.into_iter().map(|(key, it)| (key, it.into())).collect(),
+            errands: self
+                .errands
+                .into_iter()
+                .map(|(key, it)| (key, it.into()))
+                .collect(),
             errands_ahead: self.errands_ahead,
             ..new
         })

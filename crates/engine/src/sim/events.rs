@@ -62,7 +62,9 @@ impl Sim<'_> {
         let supervisor = &mut self.state.supervisor;
         let (now, trigger, watch) = supervisor.next_firing().expect("one is due");
         supervisor.fuses[trigger].is_spent = true;
-        let Scenario { events, triggers, .. } = self.amended.to_mut();
+        let Scenario {
+            events, triggers, ..
+        } = self.amended.to_mut();
         let place = triggers[trigger].place;
         for (later, action) in triggers[trigger].watches[watch].actions.clone() {
             let at = now + later;
@@ -130,10 +132,14 @@ impl Sim<'_> {
     /// For the actions that only give agents orders.
     fn act_within(&mut self, action: &Action) -> Result<(), Ending> {
         match action {
-            Action::Kill { processes, signal, restart } => {
-                (processes.iter()).try_for_each(|&it| self.kill(it, *signal, *restart))
-            }
-            Action::Disk { hosts, .. } | Action::Corrupt { hosts, .. } | Action::Schedule { hosts, .. } => {
+            Action::Kill {
+                processes,
+                signal,
+                restart,
+            } => (processes.iter()).try_for_each(|&it| self.kill(it, *signal, *restart)),
+            Action::Disk { hosts, .. }
+            | Action::Corrupt { hosts, .. }
+            | Action::Schedule { hosts, .. } => {
                 hosts.iter().try_for_each(|&id| self.harm(id, action))
             }
             Action::Reseed(seed) => self.reseed(*seed),
@@ -154,10 +160,14 @@ impl Sim<'_> {
         for &host in &hosts {
             let (barriers, state) = (self.network.holding(host), &mut self.state.hosts[host]);
             let (channel, pending) = (&mut self.fleet.channels[host], &mut state.pending);
-            for (port, frame) in pending.frames.extract_if(.., |it| !barriers.stop_by_address(&it.1, host)) {
+            for (port, frame) in pending
+                .frames
+                .extract_if(.., |it| !barriers.stop_by_address(&it.1, host))
+            {
                 pending.frame_bytes -= frame.len();
                 // An inbox that is full loses them, as a ring would.
-                let _ = state.life.admits(self.now) && channel.push_frame(channel_time(self.now), port, &frame);
+                let _ = state.life.admits(self.now)
+                    && channel.push_frame(channel_time(self.now), port, &frame);
             }
         }
         Ok(hosts)

@@ -30,7 +30,10 @@ impl Sim<'_> {
         let (host, mut harm) = (self.settings(id), Vec::new());
         let usual = orders::disk_state(host, id, [].iter());
         let disk = orders::disk_state(host, id, self.past());
-        harm.extend(disk.filter(|it| it.is_volatile || disk != usual).map(Harm::Disk));
+        harm.extend(
+            disk.filter(|it| it.is_volatile || disk != usual)
+                .map(Harm::Disk),
+        );
         let while_off = (self.past().rev())
             .take_while(|it| !matches!(it, Action::Crash(hosts) if hosts.contains(&id)));
         // Before the disk can fail or be slow.

@@ -60,7 +60,9 @@ impl Ledger<'_> {
             Body::Frame { .. } if self.replaced.contains(&host) => Ok(()),
             Body::Frame { port, bytes } => match time {
                 Some(time) => {
-                    if self.bulletin.hears(Topic::All) && let Some((to, bytes)) = carried(bytes) {
+                    if self.bulletin.hears(Topic::All)
+                        && let Some((to, bytes)) = carried(bytes)
+                    {
                         let step = Step::Send { to, bytes };
                         self.bulletin.news.push(News::Step(host, time, step));
                     }
@@ -280,10 +282,18 @@ impl Ledger<'_> {
         Ok(())
     }
 
-    fn enter_journal(&mut self, host: NodeId, time: Time, journal: Journal, bytes: &[u8]) -> Result<(), Fault> {
+    fn enter_journal(
+        &mut self,
+        host: NodeId,
+        time: Time,
+        journal: Journal,
+        bytes: &[u8],
+    ) -> Result<(), Fault> {
         let state = &mut self.state.hosts[host];
         let Some(unfinished) = state.pending.journals.get_mut(journal as usize) else {
-            (self.bulletin).tell(Topic::All, || News::Entry(host, time, journal, bytes.to_vec()));
+            (self.bulletin).tell(Topic::All, || {
+                News::Entry(host, time, journal, bytes.to_vec())
+            });
             return Ok(());
         };
         let lines = journals::lines(journal, unfinished, bytes)?;

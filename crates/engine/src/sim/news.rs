@@ -45,7 +45,9 @@ impl News {
     pub fn time_and_host(&self) -> (Time, NodeId) {
         match *self {
             Self::Output(Output { time, process, .. }) => (time, process.host),
-            Self::Fact(host, _, time, _) | Self::Entry(host, time, ..) | Self::Step(host, time, _) => (time, host),
+            Self::Fact(host, _, time, _)
+            | Self::Entry(host, time, ..)
+            | Self::Step(host, time, _) => (time, host),
             Self::Relay(..) => Default::default(),
         }
     }

@@ -47,12 +47,25 @@ impl Patterns {
                 (triggers.entry((host, job)).or_default()).push(((number, watch), pattern.clone()));
             }
         }
-        Ok(Self { ready: patterns, triggers })
+        Ok(Self {
+            ready: patterns,
+            triggers,
+        })
     }
 
     /// The triggers that new output matches.
-    pub fn sightings(&self, host: NodeId, pending: &mut Pending, stream: u16, bytes: &[u8]) -> Vec<Sighting> {
-        let own = self.triggers.get(&(host, usize::from(stream / 2))).into_iter().flatten();
+    pub fn sightings(
+        &self,
+        host: NodeId,
+        pending: &mut Pending,
+        stream: u16,
+        bytes: &[u8],
+    ) -> Vec<Sighting> {
+        let own = self
+            .triggers
+            .get(&(host, usize::from(stream / 2)))
+            .into_iter()
+            .flatten();
         let matches = |((trigger, _), pattern): &&(Sighting, Regex)| {
             let line = pending.lines.entry((*trigger, stream)).or_default();
             completes(pattern, line, bytes)

@@ -111,7 +111,11 @@ impl Sim<'_> {
                 Action::Start { host, number } => {
                     (host, orders::start(&self.view, self.settings(host), number))
                 }
-                Action::Stop { host, number, was_killed } => (host, orders::stop(self.settings(host), number, was_killed)),
+                Action::Stop {
+                    host,
+                    number,
+                    was_killed,
+                } => (host, orders::stop(self.settings(host), number, was_killed)),
             };
             self.order(host, &order)?;
         }

@@ -60,7 +60,8 @@ impl Folder {
                 log: spool.add(folder.join("kernel.log")),
                 bursts: bursts.map(|path| spool.add(path)),
                 streams: names.map(|name| spool.add(folder.join(name))).collect(),
-                journals: [Journal::History, Journal::Assertions].map(|it| spool.add(folder.join(journal_name(it)))),
+                journals: [Journal::History, Journal::Assertions]
+                    .map(|it| spool.add(folder.join(journal_name(it)))),
                 folder,
             });
         }

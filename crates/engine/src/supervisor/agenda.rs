@@ -28,8 +28,15 @@ pub enum Step {
 /// Something for a host's agent to do. A host numbers its setup commands, then its processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
-    Start { host: NodeId, number: usize },
-    Stop { host: NodeId, number: usize, was_killed: bool },
+    Start {
+        host: NodeId,
+        number: usize,
+    },
+    Stop {
+        host: NodeId,
+        number: usize,
+        was_killed: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -196,7 +203,11 @@ impl Supervisor {
         job.stopped = true;
         let (host, number) = (job.host, job.number);
         let was_killed = job.is_killed || job.restarts > 0;
-        Some(Action::Stop { host, number, was_killed })
+        Some(Action::Stop {
+            host,
+            number,
+            was_killed,
+        })
     }
 
     /// Returns false if the job is not running, and so the fact cannot be.

@@ -16,7 +16,10 @@ impl Supervisor {
     pub fn expect_events(&mut self, scenario: &Scenario, first: usize, now: Time) {
         let before = self.awaited_boots() + self.errands_ahead;
         (self.boots_ahead, self.errands_ahead) = Default::default();
-        for event in scenario.events[first..].iter().filter(|it| it.at < self.until) {
+        for event in scenario.events[first..]
+            .iter()
+            .filter(|it| it.at < self.until)
+        {
             match &event.action {
                 Action::Boot(hosts) => {
                     (hosts.iter()).for_each(|&host| *self.boots_ahead.entry(host).or_default() += 1)
@@ -25,10 +28,12 @@ impl Supervisor {
                 _ => {}
             }
         }
-        self.last_event = scenario.events[first..].iter().find_map(|it| match it.action {
-            Action::End { is_deadline } if it.at <= self.until => Some((it.at, is_deadline)),
-            _ => None,
-        });
+        self.last_event = scenario.events[first..]
+            .iter()
+            .find_map(|it| match it.action {
+                Action::End { is_deadline } if it.at <= self.until => Some((it.at, is_deadline)),
+                _ => None,
+            });
         self.expect_triggers(scenario);
         let awaited = self.awaited_boots() + self.errands_ahead;
         self.unfinished = self.unfinished - before + awaited;
@@ -43,7 +48,13 @@ impl Supervisor {
     }
 
     /// Takes note of a signal. If the process is running, returns whether it has been ready.
-    pub fn kill(&mut self, host: NodeId, number: usize, signal: u8, restart: Option<Span>) -> Option<bool> {
+    pub fn kill(
+        &mut self,
+        host: NodeId,
+        number: usize,
+        signal: u8,
+        restart: Option<Span>,
+    ) -> Option<bool> {
         let job = &mut self.jobs[self.first_jobs[host] + number];
         (job.ordered && job.fate.is_none() && job.resting.is_none()).then(|| {
             job.is_killed |= restart.is_some() || ENDING_SIGNALS.contains(&signal);

@@ -15,17 +15,15 @@ impl Supervisor {
     pub fn outcomes(&self, scenario: &Scenario, ending: &Ending) -> Vec<ProcessOutcome> {
         let processes = (0..self.jobs.len()).map(|id| (id, self.reported(id)));
         let processes = processes.filter(|(_, job)| job.role != Role::Setup);
-        let outcome = |(id, job): (JobId, &Job)| {
-            ProcessOutcome {
-                host: scenario.nodes[job.host].name.clone(),
-                name: work(scenario, job).name(),
-                daemon: job.role == Role::Daemon,
-                expect: job.expect,
-                ready: job.ready,
-                restarts: job.restarts,
-                problem: self.problem(scenario, id, ending),
-                ..bare_outcome(job.started.map(|it| it.0), &job.fate)
-            }
+        let outcome = |(id, job): (JobId, &Job)| ProcessOutcome {
+            host: scenario.nodes[job.host].name.clone(),
+            name: work(scenario, job).name(),
+            daemon: job.role == Role::Daemon,
+            expect: job.expect,
+            ready: job.ready,
+            restarts: job.restarts,
+            problem: self.problem(scenario, id, ending),
+            ..bare_outcome(job.started.map(|it| it.0), &job.fate)
         };
         let of_errand = |(&(host, index), errand): (&(NodeId, usize), &Errand)| ProcessOutcome {
             host: scenario.nodes[host].name.clone(),
@@ -33,7 +31,9 @@ impl Supervisor {
             is_command: true,
             problem: match &errand.fate {
                 _ if errand.met_expectation() => None,
-                Some((_, Fate::Ended(exit))) => Some(unexpected(*exit, Expect::Exit(0), settings(scenario, host))),
+                Some((_, Fate::Ended(exit))) => {
+                    Some(unexpected(*exit, Expect::Exit(0), settings(scenario, host)))
+                }
                 Some((_, Fate::NotStarted(cause))) => Some(format!("could not start: {cause}")),
                 _ if self.may_go_on(ending) => None,
                 _ => Some(format!("was still running {}", self.when(ending))),
@@ -46,7 +46,9 @@ impl Supervisor {
 
     /// Whether a driver or an event has seen enough, so that nothing needed to end.
     fn may_go_on(&self, ending: &Ending) -> bool {
-        (self.held || self.last_event.is_some()) && self.halt.is_none() && *ending == Ending::Finished
+        (self.held || self.last_event.is_some())
+            && self.halt.is_none()
+            && *ending == Ending::Finished
     }
 
     fn when(&self, ending: &Ending) -> String {

@@ -11,9 +11,9 @@ mod pause;
 mod stamp;
 
 pub(crate) use discovery::Discovery;
+pub use flow::carried;
 pub(crate) use flow::{Conversation, code_point, flow_hash};
 pub(crate) use flow::{is_ecn_capable, is_l4s, is_marked, mark_congestion};
-pub use flow::carried;
 pub(crate) use fragment::{fragment_ranges, write_fragment};
 pub(crate) use icmp::{Problem, is_echo_request, may_report, write_echo_reply, write_error};
 pub(crate) use ip::{Envelope, Packet, UDP, decrement_hop_limit};

@@ -1,7 +1,9 @@
 //! The scenario's events, in words.
 
 use netlapse_atm::{Cells, Change, LineChange};
-use netlapse_scenario::{Action, Block, DiskChange, NodeId, ProcessId, Scenario, Setting, signal_name};
+use netlapse_scenario::{
+    Action, Block, DiskChange, NodeId, ProcessId, Scenario, Setting, signal_name,
+};
 use netlapse_units::Span;
 use serde::Serialize;
 
@@ -59,32 +61,46 @@ fn describe(action: &Action, scenario: &Scenario) -> (&'static str, String) {
         Action::Rejoin(it) => ("heal", sides(it)),
         Action::Block(it) => (if it.holds { "hold" } else { "block" }, way(it)),
         Action::Unblock(it) => ("heal", way(it)),
-        Action::Kill { processes, signal, restart } => {
+        Action::Kill {
+            processes,
+            signal,
+            restart,
+        } => {
             let name = |it: &ProcessId| {
                 let node = &scenario.nodes[it.host];
-                let own = node.host().map_or("", |host| &host.processes[it.process].name);
+                let own = node
+                    .host()
+                    .map_or("", |host| &host.processes[it.process].name);
                 format!("{}.{own}", node.name)
             };
             let names = Vec::from_iter(processes.iter().map(name));
             let names = list(&Vec::from_iter(0..names.len()), |it| &names[it]);
-            let restart = restart.map(|it| format!(", restart {it}")).unwrap_or_default();
-            ("kill", format!("{names}: {}{restart}", signal_name(*signal)))
+            let restart = restart
+                .map(|it| format!(", restart {it}"))
+                .unwrap_or_default();
+            (
+                "kill",
+                format!("{names}: {}{restart}", signal_name(*signal)),
+            )
         }
         Action::Disk { hosts, change } => {
             let words = change.map_or("its own settings".to_owned(), disk);
             ("disk", format!("{}: {words}", nodes(hosts)))
         }
-        Action::Corrupt { hosts, files, bits } => {
-            ("corrupt", format!("{}: {bits} of the bits in {files}", nodes(hosts)))
-        }
+        Action::Corrupt { hosts, files, bits } => (
+            "corrupt",
+            format!("{}: {bits} of the bits in {files}", nodes(hosts)),
+        ),
         Action::Schedule { hosts, schedule } => {
-            let which = schedule.map_or("its own".to_owned(), |it| format!("{it:?}").to_lowercase());
+            let which =
+                schedule.map_or("its own".to_owned(), |it| format!("{it:?}").to_lowercase());
             ("threads", format!("{}: {which} schedule", nodes(hosts)))
         }
         Action::Reseed(seed) => ("reseed", seed.to_string()),
-        Action::Exec { hosts, command } => {
-            ("exec", format!("{}: {}", nodes(hosts), command.argv().join(" ")))
-        }
+        Action::Exec { hosts, command } => (
+            "exec",
+            format!("{}: {}", nodes(hosts), command.argv().join(" ")),
+        ),
         Action::Cancel(hosts) => ("cancel", nodes(hosts)),
         Action::End { .. } => ("end", String::new()),
         Action::Heal => ("heal", "all".to_owned()),
@@ -123,7 +139,11 @@ fn changes(settings: [Vec<String>; 2]) -> String {
 
 fn disk(change: DiskChange) -> String {
     let failing = change.failing.map(|it| {
-        let kinds = [(it.reads, "reads"), (it.writes, "writes"), (it.flushes, "flushes")];
+        let kinds = [
+            (it.reads, "reads"),
+            (it.writes, "writes"),
+            (it.flushes, "flushes"),
+        ];
         match Vec::from_iter(kinds.iter().filter(|it| it.0).map(|it| it.1)).join(" and ") {
             none if none.is_empty() => "nothing fails".to_owned(),
             some => format!("{some} fail"),

@@ -209,7 +209,9 @@ fn disk(value: &Value, is_parted: bool) -> Result<Disk> {
         mount: fields.or("mount", usual.to_owned(), mount_point)?,
         latency: fields.or("latency", DEFAULT_DISK_LATENCY, Value::span)?,
         rate: fields.or("rate", DEFAULT_DISK_RATE, Value::quantity)?,
-        is_volatile: fields.or("cache", false, |it| it.choice(&[("none", false), ("volatile", true)]))?,
+        is_volatile: fields.or("cache", false, |it| {
+            it.choice(&[("none", false), ("volatile", true)])
+        })?,
     })
 }
 

@@ -29,10 +29,10 @@ use std::time::UNIX_EPOCH;
 use chrono::{DateTime, Utc};
 use netlapse_units::{Size, Span, Time};
 
+use self::explore::EXPLORE;
 use self::{atm::ATM, events::EVENT, gateway::GATEWAY, host::HOST, kernel::KERNEL, link::LINK};
 use self::{measurements::METRIC, node::ROUTER, node::SWITCH, radio::RADIO, traffic::TRAFFIC};
 use self::{mounts::VOLUME, sites::SITE};
-use self::explore::EXPLORE;
 use crate::keys::{Fields, keys};
 use crate::limits::Budget;
 use crate::names::Names;

@@ -12,17 +12,23 @@ use crate::{Action, Direction, Error, Event, NodeId, Result, Scenario, Setting};
 /// run can tell which those are.
 pub fn check(scenario: &Scenario, events: &mut [Event]) -> Result<()> {
     let mut timeline = Timeline::new(scenario);
-    let can_tell = |it: &&mut Event| scenario.triggers.is_empty() || matches!(it.action, Action::Set { .. });
-    events.iter_mut().filter(can_tell).try_for_each(|Event { at, place, action }| {
-        let played = timeline.play(*at, action);
-        played.map_err(|problem| Error::at(*place, format!("at {at}, {problem}")))
-    })
+    let can_tell =
+        |it: &&mut Event| scenario.triggers.is_empty() || matches!(it.action, Action::Set { .. });
+    events
+        .iter_mut()
+        .filter(can_tell)
+        .try_for_each(|Event { at, place, action }| {
+            let played = timeline.play(*at, action);
+            played.map_err(|problem| Error::at(*place, format!("at {at}, {problem}")))
+        })
 }
 
 /// For the actions of a trigger.
 pub fn check_alone(scenario: &Scenario, actions: &[(Span, Action)]) -> Result<(), String> {
     match actions.first() {
-        Some((_, set @ Action::Set { .. })) => Timeline::new(scenario).play(Time::ZERO, &mut set.clone()),
+        Some((_, set @ Action::Set { .. })) => {
+            Timeline::new(scenario).play(Time::ZERO, &mut set.clone())
+        }
         _ => Ok(()),
     }
 }

@@ -50,7 +50,12 @@ pub struct Explored {
 
 impl Settings {
     pub(super) fn load(&self, context: &Context<'_>) -> Result<Setting, Failure> {
-        Setting::load(&self.file, self.seed, (self.blind, self.hang_after), context)
+        Setting::load(
+            &self.file,
+            self.seed,
+            (self.blind, self.hang_after),
+            context,
+        )
     }
 
     pub(super) fn worlds(&self) -> usize {
@@ -157,12 +162,22 @@ impl<'a> Search<'a> {
     }
 
     /// Shrinks what is left to shrink, and writes the results.
-    pub fn conclude(mut self, searched: Result<(), Failure>, progress: &mut dyn FnMut(&Exploration)) -> Explored {
-        let Findings { setting, folder, context } = self.findings;
+    pub fn conclude(
+        mut self,
+        searched: Result<(), Failure>,
+        progress: &mut dyn FnMut(&Exploration),
+    ) -> Explored {
+        let Findings {
+            setting,
+            folder,
+            context,
+        } = self.findings;
         (self.is_closing, self.shrinking) = (true, BTreeSet::new());
         let worlds = self.settings.worlds();
         let mut ended = searched.and_then(|()| {
-            with_pool(setting, &folder.staging(), worlds, |it| self.work(it, progress))
+            with_pool(setting, &folder.staging(), worlds, |it| {
+                self.work(it, progress)
+            })
         });
         if self.terms.is_some() {
             ended = ended.and(self.memory.save(folder));
@@ -187,7 +202,10 @@ impl<'a> Search<'a> {
         if self.is_closing {
             return self.terms.is_none() || self.unshrunk().next().is_none();
         }
-        let is_late = self.settings.time.is_some_and(|it| self.began.elapsed() >= it);
+        let is_late = self
+            .settings
+            .time
+            .is_some_and(|it| self.began.elapsed() >= it);
         is_late || self.terms.is_some() && self.has_enough()
     }
 
@@ -195,13 +213,16 @@ impl<'a> Search<'a> {
         let exploration = &self.memory.exploration;
         // What fails with no fault would hide all else.
         let stops_at = |timeline| self.settings.first || timeline == 0;
-        self.settings.runs.is_some_and(|it| exploration.timelines >= it)
+        self.settings
+            .runs
+            .is_some_and(|it| exploration.timelines >= it)
             || exploration.findings.iter().any(|it| stops_at(it.timeline))
     }
 
     fn unshrunk(&self) -> impl Iterator<Item = usize> {
         let all = self.memory.exploration.findings.iter().enumerate();
-        all.filter(|it| it.1.status == Standing::Unshrunk).map(|it| it.0)
+        all.filter(|it| it.1.status == Standing::Unshrunk)
+            .map(|it| it.0)
     }
 
     fn next_job(&mut self) -> Option<Job> {
@@ -224,12 +245,25 @@ impl<'a> Search<'a> {
         }
         let is_new = |it: &u64| !self.running.contains(it) && !self.ended.contains_key(it);
         let (&timeline, (plan, branch)) = self.memory.planned.iter().find(|it| is_new(it.0))?;
-        let (goal, plan) = (Goal::Run { timeline, branch: *branch }, plan.clone());
+        let (goal, plan) = (
+            Goal::Run {
+                timeline,
+                branch: *branch,
+            },
+            plan.clone(),
+        );
         let is_wanted = !self.is_closing && self.settings.runs.is_none_or(|it| timeline < it);
         (is_wanted && self.running.insert(timeline)).then_some(Job { goal, plan, norm })
     }
 
-    fn take(&mut self, Done { goal, effort, result }: Done) -> Result<(), Failure> {
+    fn take(
+        &mut self,
+        Done {
+            goal,
+            effort,
+            result,
+        }: Done,
+    ) -> Result<(), Failure> {
         let exploration = &mut self.memory.exploration;
         exploration.virtual_seconds += effort.simulated.as_secs_f64();
         exploration.rewinds += effort.rewinds;
@@ -255,21 +289,35 @@ impl<'a> Search<'a> {
 
     /// Takes the timeline with no fault. Returns whether it is the search's first.
     fn set_norm(&mut self, timeline: &Timeline) -> Result<bool, Failure> {
-        let Findings { setting, folder, context } = self.findings;
-        if let Some(failing) = timeline.failing.as_ref().filter(|_| timeline.digest.is_empty()) {
+        let Findings {
+            setting,
+            folder,
+            context,
+        } = self.findings;
+        if let Some(failing) = timeline
+            .failing
+            .as_ref()
+            .filter(|_| timeline.digest.is_empty())
+        {
             return Err(Status::Machine.because(&failing.detail));
         }
-        let digest = Some(timeline.digest.clone()).filter(|_| timeline.unrepeatable_because.is_empty());
+        let digest =
+            Some(timeline.digest.clone()).filter(|_| timeline.unrepeatable_because.is_empty());
         let is_first = self.memory.norm.is_none();
-        let (norm, first) = self.memory.norm.get_or_insert((timeline.norm.clone(), digest.clone()));
+        let (norm, first) = self
+            .memory
+            .norm
+            .get_or_insert((timeline.norm.clone(), digest.clone()));
         if first.is_some() && digest.is_some() && *first != digest {
             return Err(changed("a file that the guests read", folder));
         }
-        let mut terms = Terms::new(setting.scenario(), norm.start).map_err(|it| Status::Usage.because(it))?;
+        let mut terms =
+            Terms::new(setting.scenario(), norm.start).map_err(|it| Status::Usage.because(it))?;
         terms.calm = terms.calm.min(norm.end);
         self.terms = Some(terms);
         for (host, name) in &norm.endless {
-            let note = format!("with no fault, {host}.{name} runs on to `until`, so it need not end");
+            let note =
+                format!("with no fault, {host}.{name} runs on to `until`, so it need not end");
             context.observer.note(&note);
         }
         if is_first {
@@ -280,14 +328,19 @@ impl<'a> Search<'a> {
     }
 
     fn learn(&mut self, timeline: Timeline) -> Result<(), Failure> {
-        let (memory, terms) = (&mut self.memory, self.terms.as_ref().expect("the norm is set"));
+        let (memory, terms) = (
+            &mut self.memory,
+            self.terms.as_ref().expect("the norm is set"),
+        );
         let (number, seed) = (memory.exploration.timelines, memory.exploration.seed);
         self.findings.note(memory, number, &timeline)?;
         let exploration = &mut memory.exploration;
         exploration.timelines += 1;
         exploration.unrepeatable_timelines += u64::from(!timeline.unrepeatable_because.is_empty());
         for new in timeline.properties {
-            let key = |it: &netlapse_properties::Property| (&it.kind, &it.name).cmp(&(&new.kind, &new.name));
+            let key = |it: &netlapse_properties::Property| {
+                (&it.kind, &it.name).cmp(&(&new.kind, &new.name))
+            };
             match exploration.properties.binary_search_by(key) {
                 Ok(known) => exploration.properties[known].absorb(new),
                 Err(place) => exploration.properties.insert(place, new),
@@ -297,7 +350,13 @@ impl<'a> Search<'a> {
         // Branches of one that has failed would mostly fail alike.
         if timeline.failing.is_none() {
             let mut dice = Dice::new(seed, &format!("learn/{number}"));
-            (memory.frontier).learn(terms, &mut dice, (number, branch), timeline.plan, &timeline.signs);
+            (memory.frontier).learn(
+                terms,
+                &mut dice,
+                (number, branch),
+                timeline.plan,
+                &timeline.signs,
+            );
         }
         let (points, known) = (&mut exploration.signs, memory.frontier.signs());
         if points.last().is_none_or(|it| it.1 < known) {

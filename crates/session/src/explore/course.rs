@@ -99,7 +99,13 @@ impl Course {
     }
 
     /// Runs to `to`, and begins the faults of the queue that are due before it.
-    pub fn advance(&mut self, session: &mut Session, setting: &Setting, queue: &mut Queue, to: Time) -> Result<(), Ending> {
+    pub fn advance(
+        &mut self,
+        session: &mut Session,
+        setting: &Setting,
+        queue: &mut Queue,
+        to: Time,
+    ) -> Result<(), Ending> {
         while session.now() < to && !session.is_over() {
             while let Some(fault) = queue.take_due(session.now()) {
                 self.inject(session, setting, &fault)?;
@@ -114,7 +120,13 @@ impl Course {
         self.watch(session, setting, &mut Queue::default(), (to, Span::MAX))
     }
 
-    fn watch(&mut self, session: &mut Session, setting: &Setting, queue: &mut Queue, horizon: (Time, Span)) -> Result<(), Ending> {
+    fn watch(
+        &mut self,
+        session: &mut Session,
+        setting: &Setting,
+        queue: &mut Queue,
+        horizon: (Time, Span),
+    ) -> Result<(), Ending> {
         let mut news = Vec::new();
         let ran = session.watch(horizon, &mut news, |it| queue.hear(it));
         let hearing = Hearing {
@@ -127,12 +139,19 @@ impl Course {
     }
 
     /// Begins a fault, unless it does not fit the run.
-    fn inject(&mut self, session: &mut Session, setting: &Setting, fault: &Fault) -> Result<(), Ending> {
+    fn inject(
+        &mut self,
+        session: &mut Session,
+        setting: &Setting,
+        fault: &Fault,
+    ) -> Result<(), Ending> {
         let is_opening = self.harness.is_none() && self.has_test_commands();
         let is_spared = is_opening
             || fault.at < self.witness.truce
             || self.running(session).contains(&Role::First);
-        if (fault.is_reseed() || !is_spared) && self.add(session, fault.events(setting.scenario()))? {
+        if (fault.is_reseed() || !is_spared)
+            && self.add(session, fault.events(setting.scenario()))?
+        {
             if let Kind::Reseed(seed) = fault.kind {
                 self.seed = seed;
             }
@@ -176,7 +195,12 @@ impl Course {
             (healed.iter_mut()).for_each(|it| it.span = it.span.min(soon - it.at));
             let mut later = Vec::from_iter(plan.iter().filter(|it| it.at >= now));
             later.sort_by_key(|it| it.at);
-            return Ok(Next::Instead(healed.into_iter().chain(later.into_iter().cloned()).collect()));
+            return Ok(Next::Instead(
+                healed
+                    .into_iter()
+                    .chain(later.into_iter().cloned())
+                    .collect(),
+            ));
         }
         // First, since it may cancel every command on a host.
         self.start_commands(session, setting, terms)?;
@@ -192,7 +216,12 @@ impl Course {
         let is_checking = running.iter().any(is_checking);
         let has_more = self.harness.as_ref().is_some_and(|it| !it.is_over());
         let is_batch = !terms.has_daemons && setting.scenario().explore.checks.is_empty();
-        let is_late = now >= terms.verdict || is_batch && self.faults.iter().all(|it| it.end() < now || it.kind == Kind::Threads);
+        let is_late = now >= terms.verdict
+            || is_batch
+                && self
+                    .faults
+                    .iter()
+                    .all(|it| it.end() < now || it.kind == Kind::Threads);
         if is_late && awaited.peek().is_none() && !is_checking && !has_more {
             return self.end(session, setting, "stop");
         }
@@ -208,7 +237,15 @@ impl Course {
             return Ok(Next::GoOn);
         }
         let is_overdue = norm.is_some_and(|norm| awaited.any(|it| !norm.endless.contains(&it)));
-        self.end(session, setting, if is_overdue || is_checking { "deadline" } else { "stop" })
+        self.end(
+            session,
+            setting,
+            if is_overdue || is_checking {
+                "deadline"
+            } else {
+                "stop"
+            },
+        )
     }
 
     fn end(&mut self, session: &mut Session, setting: &Setting, how: &str) -> Result<Next, Ending> {
@@ -219,10 +256,19 @@ impl Course {
 
     fn running(&self, session: &Session) -> Vec<Role> {
         let is_running = |it: &&Errand| session.progression(it.process).ended.is_none();
-        self.errands.iter().filter(is_running).map(|it| it.role).collect()
+        self.errands
+            .iter()
+            .filter(is_running)
+            .map(|it| it.role)
+            .collect()
     }
 
-    fn start_commands(&mut self, session: &mut Session, setting: &Setting, terms: &Terms) -> Result<(), Ending> {
+    fn start_commands(
+        &mut self,
+        session: &mut Session,
+        setting: &Setting,
+        terms: &Terms,
+    ) -> Result<(), Ending> {
         let now = session.now();
         let mut dice = Dice::new(self.seed, &format!("commands/{now}"));
         let chosen = || Harness::choose(&self.witness.test_commands, &mut dice);
@@ -247,7 +293,10 @@ impl Course {
                 let is_busy = |it: &&Errand| session.progression(it.process).ended.is_none();
                 let busy = self.errands.iter().filter(is_busy);
                 let hosts = Vec::from_iter(busy.map(|it| quote(&setting.names[it.process.host])));
-                self.add(session, vec![format!("{{at: {now}, cancel: [{}]}}", hosts.join(", "))])?;
+                self.add(
+                    session,
+                    vec![format!("{{at: {now}, cancel: [{}]}}", hosts.join(", "))],
+                )?;
             }
         }
         self.harness = Some(harness);
@@ -271,7 +320,10 @@ impl Course {
         };
         let (now, name) = (session.now(), quote(&setting.names[host]));
         let known = session.processes(host).count();
-        self.add(session, vec![format!("{{at: {now}, exec: {name}, cmd: {cmd}}}")])?;
+        self.add(
+            session,
+            vec![format!("{{at: {now}, exec: {name}, cmd: {cmd}}}")],
+        )?;
         let new = session.processes(host).nth(known);
         self.errands.extend(new.map(|process| Errand {
             process,

@@ -30,7 +30,12 @@ fn faults(timeline: &Timeline) -> usize {
 
 impl Findings<'_> {
     /// Takes in any timeline, by its number.
-    pub fn note(&self, memory: &mut Memory, number: u64, timeline: &Timeline) -> Result<(), Failure> {
+    pub fn note(
+        &self,
+        memory: &mut Memory,
+        number: u64,
+        timeline: &Timeline,
+    ) -> Result<(), Failure> {
         let (Some(failing), all) = (&timeline.failing, &mut memory.exploration.findings) else {
             return Ok(());
         };
@@ -77,16 +82,25 @@ impl Findings<'_> {
     /// Makes a failing timeline the one that stands for a finding.
     fn keep(&self, memory: &mut Memory, index: usize, timeline: &Timeline) -> Result<(), Failure> {
         let failing = timeline.failing.clone().expect("it has failed");
-        let (finding, scenario) = (&mut memory.exploration.findings[index], self.setting.scenario());
+        let (finding, scenario) = (
+            &mut memory.exploration.findings[index],
+            self.setting.scenario(),
+        );
         (finding.detail, finding.faults) = (failing.detail, faults(timeline));
-        finding.events = timeline.plan.iter().flat_map(|it| it.events(scenario)).collect();
+        finding.events = timeline
+            .plan
+            .iter()
+            .flat_map(|it| it.events(scenario))
+            .collect();
         let case = Case {
             plan: timeline.plan.clone(),
             digest: timeline.digest.clone(),
             was_cut: !timeline.unrepeatable_because.is_empty(),
             story: failing.story,
         };
-        memory.cases.splice(index..memory.cases.len().min(index + 1), [case]);
+        memory
+            .cases
+            .splice(index..memory.cases.len().min(index + 1), [case]);
 
         let own = self.folder.path().join(&finding.folder);
         fs::create_dir_all(&own).map_err(FolderError::at(&own))?;
@@ -98,22 +112,41 @@ impl Findings<'_> {
             ("assertions", Some("true")),
             ("explore", None),
         ];
-        let comment = finding.detail.replace(|it: char| it != ' ' && !it.is_ascii_graphic(), "?");
-        let text = format!("# {comment}\n{}", restate(scenario, &settings, &timeline.events));
+        let comment = finding
+            .detail
+            .replace(|it: char| it != ' ' && !it.is_ascii_graphic(), "?");
+        let text = format!(
+            "# {comment}\n{}",
+            restate(scenario, &settings, &timeline.events)
+        );
         let name = format!("{}/scenario.yaml", finding.folder);
-        Ok(self.folder.write(&name, |file| file.write_all(text.as_bytes()))?)
+        Ok(self
+            .folder
+            .write(&name, |file| file.write_all(text.as_bytes()))?)
     }
 
     /// Takes what shrinking has made of a finding, and runs its scenario from time zero.
-    pub fn confirm(&self, memory: &mut Memory, index: usize, shrunk: &Timeline) -> Result<(), Failure> {
+    pub fn confirm(
+        &self,
+        memory: &mut Memory,
+        index: usize,
+        shrunk: &Timeline,
+    ) -> Result<(), Failure> {
         let finding = &memory.exploration.findings[index];
-        let is_alike = shrunk.failing.as_ref().is_some_and(|it| it.cause == finding.property);
-        let is_same = shrunk.plan != memory.cases[index].plan || shrunk.digest == memory.cases[index].digest;
+        let is_alike = shrunk
+            .failing
+            .as_ref()
+            .is_some_and(|it| it.cause == finding.property);
+        let is_same =
+            shrunk.plan != memory.cases[index].plan || shrunk.digest == memory.cases[index].digest;
         // A smaller plan may lose a guest, which leaves the first one to confirm.
         if is_alike && is_same {
             self.keep(memory, index, shrunk)?;
         }
-        let (finding, case) = (&mut memory.exploration.findings[index], &memory.cases[index]);
+        let (finding, case) = (
+            &mut memory.exploration.findings[index],
+            &memory.cases[index],
+        );
         let own = self.folder.given().join(&finding.folder);
         let start = Start::load(&own.join("scenario.yaml"), None, &Overrides::default())?;
         let settings = Settings {

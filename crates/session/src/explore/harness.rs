@@ -40,7 +40,9 @@ impl TestCommand {
     pub fn new(&(host, ref path): &(NodeId, String)) -> Option<Self> {
         let (template, name) = path.rsplit_once('/')?;
         let is_helper = template.rsplit('/').next()?.starts_with("helper_");
-        let (_, role) = PREFIXES.into_iter().find(|it| name.starts_with(it.0) && !is_helper)?;
+        let (_, role) = PREFIXES
+            .into_iter()
+            .find(|it| name.starts_with(it.0) && !is_helper)?;
         let path = path.clone();
         Some(Self { host, path, role })
     }
@@ -135,7 +137,8 @@ impl Harness {
         };
         self.phase = phase;
         let fitting = Vec::from_iter(self.commands.iter().filter(|it| roles.contains(&it.role)));
-        dice.pick(&fitting).map_or(Move::Wait, |&it| Move::Start(it.clone()))
+        dice.pick(&fitting)
+            .map_or(Move::Wait, |&it| Move::Start(it.clone()))
     }
 
     /// Those that may start now.

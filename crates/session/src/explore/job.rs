@@ -21,8 +21,14 @@ pub struct Job {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Goal {
     /// `branch` is when it parts from one that has been run.
-    Run { timeline: u64, branch: Time },
-    Shrink { finding: usize, digest: String },
+    Run {
+        timeline: u64,
+        branch: Time,
+    },
+    Shrink {
+        finding: usize,
+        digest: String,
+    },
 }
 
 /// How the timeline with no fault went.

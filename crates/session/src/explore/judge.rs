@@ -35,7 +35,11 @@ fn is_excused(process: &ProcessOutcome, faults: &[Fault], setting: &Setting) -> 
 }
 
 fn property_of(role: Role, label: &str, problem: Option<String>) -> Property {
-    let kind = if role == Role::Check { "check" } else { "test command" };
+    let kind = if role == Role::Check {
+        "check"
+    } else {
+        "test command"
+    };
     Property::new(kind, label, problem)
 }
 
@@ -63,11 +67,15 @@ pub fn judge(
     let mut first_miss = None;
     for process in processes {
         let is_it = |it: &&Errand| {
-            *setting.names[it.process.host] == process.host && session.name(it.process) == process.name
+            *setting.names[it.process.host] == process.host
+                && session.name(it.process) == process.name
         };
         let errand = course.errands.iter().find(is_it);
-        let is_endless = norm.endless.contains(&(process.host.clone(), process.name.clone()));
-        let is_driver = errand.is_some_and(|it| !matches!(it.role, Role::Check | Role::Eventually | Role::Finally));
+        let is_endless = norm
+            .endless
+            .contains(&(process.host.clone(), process.name.clone()));
+        let is_driver = errand
+            .is_some_and(|it| !matches!(it.role, Role::Check | Role::Eventually | Role::Finally));
         let may_go_on = process.is_pending && (is_endless || is_driver);
         let miss = describe(process, errand, course, setting);
         let miss = miss.filter(|_| !may_go_on && !is_excused(process, &course.faults, setting));
@@ -82,7 +90,11 @@ pub fn judge(
         causes.extend(miss);
     }
     properties.push(Property::new("expectation", EXPECTATIONS, first_miss));
-    let commands = course.witness.test_commands.iter().filter_map(TestCommand::new);
+    let commands = course
+        .witness
+        .test_commands
+        .iter()
+        .filter_map(TestCommand::new);
     properties.extend(commands.map(|it| property_of(it.role, &it.path, None).unreached()));
 
     let mut operations = Vec::new();
@@ -91,7 +103,12 @@ pub fn judge(
         let verdict = history.and_then(|it| check(&it, model));
         let verdict = verdict.map_err(|it| Ending::Refused(it.to_string()))?;
         properties.push(Property::of_history(model, &verdict));
-        if let Verdict::Broken { kind, why, operations: shown } = verdict {
+        if let Verdict::Broken {
+            kind,
+            why,
+            operations: shown,
+        } = verdict
+        {
             causes.push((kind.to_owned(), format!("{kind}: {why}")));
             operations = shown;
         }
@@ -155,7 +172,11 @@ pub fn lost(course: &Course, setting: &Setting, now: Time) -> Timeline {
 
 fn story(course: &Course, setting: &Setting, end: Time, operations: Vec<Operation>) -> Story {
     let stretch = |fault: &Fault| Stretch {
-        hosts: fault.hosts.iter().map(|&it| setting.names[it].to_string()).collect(),
+        hosts: fault
+            .hosts
+            .iter()
+            .map(|&it| setting.names[it].to_string())
+            .collect(),
         verb: fault.verb().to_owned(),
         event: fault.events(setting.scenario()).join(" "),
         from: fault.at,

@@ -49,7 +49,10 @@ impl Memory {
     fn new(setting: &Setting) -> Self {
         let scenario = setting.scenario();
         let conditions = [
-            ("the scenario", blake3::hash(scenario.sources[0].text.as_bytes()).to_string()),
+            (
+                "the scenario",
+                blake3::hash(scenario.sources[0].text.as_bytes()).to_string(),
+            ),
             ("the seed", scenario.seed.to_string()),
             ("the guest kernel", setting.options.kernel_identities()),
             ("--blind", setting.is_blind.to_string()),
@@ -70,15 +73,27 @@ impl Memory {
     /// That of the search in the folder, unless there is none or it `is_fresh`.
     pub fn open(folder: &OutputFolder, setting: &Setting, is_fresh: bool) -> Result<Self, Failure> {
         let (new, path) = (Self::new(setting), folder.given().join(SEARCH_MEMORY));
-        let cannot = |why: &dyn ToString| refuse(format!("cannot read {}: {}", path.display(), why.to_string()));
+        let cannot = |why: &dyn ToString| {
+            refuse(format!(
+                "cannot read {}: {}",
+                path.display(),
+                why.to_string()
+            ))
+        };
         let bytes = match fs::read(&path) {
             _ if is_fresh => return Ok(new),
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(new),
             bytes => bytes.map_err(|it| cannot(&it))?,
         };
-        let body = bytes.strip_prefix(HEADER).ok_or_else(|| cannot(&"it has another format"))?;
+        let body = bytes
+            .strip_prefix(HEADER)
+            .ok_or_else(|| cannot(&"it has another format"))?;
         let old: Self = ciborium::from_reader(body).map_err(|_| cannot(&"it is damaged"))?;
-        match new.conditions.iter().find(|(name, it)| old.conditions.get(*name) != Some(it)) {
+        match new
+            .conditions
+            .iter()
+            .find(|(name, it)| old.conditions.get(*name) != Some(it))
+        {
             Some((name, _)) => Err(changed(name, folder)),
             None => Ok(old),
         }
@@ -99,5 +114,7 @@ impl Memory {
 
 pub fn changed(what: &str, folder: &OutputFolder) -> Failure {
     let folder = folder.given().display();
-    refuse(format!("{what} has changed since the exploration in {folder}"))
+    refuse(format!(
+        "{what} has changed since the exploration in {folder}"
+    ))
 }

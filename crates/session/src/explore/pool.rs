@@ -56,7 +56,10 @@ pub fn with_pool<T>(
     work: impl FnOnce(&mut Pool<'_>) -> T,
 ) -> T {
     let ((jobs, queue), (answers, done)) = (mpsc::channel(), mpsc::channel());
-    let (seats, queue) = (Vec::from_iter((0..count).map(|_| Mutex::default())), Mutex::new(queue));
+    let (seats, queue) = (
+        Vec::from_iter((0..count).map(|_| Mutex::default())),
+        Mutex::new(queue),
+    );
     thread::scope(|scope| {
         for (number, seat) in seats.iter().enumerate() {
             let worker = Worker {
@@ -95,7 +98,9 @@ impl Workers for Pool<'_> {
         for mut seat in self.seats.iter().map(lock) {
             let progress = seat.control.progress();
             match &mut seat.standing {
-                Some(last) if last.0 != progress.virtual_time || progress.phase != Phase::Running => {
+                Some(last)
+                    if last.0 != progress.virtual_time || progress.phase != Phase::Running =>
+                {
                     *last = (progress.virtual_time, Instant::now());
                 }
                 Some((_, since)) if since.elapsed() > self.hang_after => {
@@ -180,11 +185,18 @@ impl Worker<'_> {
             Err(Ending::Interrupted)
         };
         let origin = &self.setting.origin;
-        Ok(origin.execute(&self.options, control, Some(&mut driver))?.ending)
+        Ok(origin
+            .execute(&self.options, control, Some(&mut driver))?
+            .ending)
     }
 
     /// A guest that is lost once faults may fall is a finding. Anything else ends the search.
-    fn explain(&self, ending: Ending, control: &Control, timeline: Option<Timeline>) -> Result<Timeline, Ending> {
+    fn explain(
+        &self,
+        ending: Ending,
+        control: &Control,
+        timeline: Option<Timeline>,
+    ) -> Result<Timeline, Ending> {
         let why = match ending {
             Ending::Interrupted if lock(self.seat).has_hung => format!(
                 "a guest hung: virtual time stood still at {} for {} real seconds",

@@ -30,7 +30,9 @@ impl Queue {
             Step::File(_) => Moment::FileCallEnds,
         };
         let is_cued = |it: &&mut Fault| {
-            it.at <= time && it.awaited().is_some_and(|cue| cue.moment == moment) && it.hosts[0] == host
+            it.at <= time
+                && it.awaited().is_some_and(|cue| cue.moment == moment)
+                && it.hosts[0] == host
         };
         let cue = |fault: &mut Fault| {
             *fault = fault.cued(time);

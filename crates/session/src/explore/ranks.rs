@@ -54,25 +54,34 @@ pub fn explore(
     let mut search = Search::new(settings, &setting, &folder, memory, context);
     let searched = with_pool(&setting, &folder.staging(), settings.worlds(), |own| {
         let letters = Vec::from_iter(room.iter().map(|_| Letter::default()));
-        let mut spread = Spread { team, own, room, letters };
+        let mut spread = Spread {
+            team,
+            own,
+            room,
+            letters,
+        };
         search.work(&mut spread, &mut progress)?;
         spread.letters.iter_mut().for_each(|it| it.is_last = true);
         Ok::<_, Failure>(spread.collect().map(drop)?)
     });
     let searched = team.together(searched.map_err(Ending::from));
-    Ok(Some(search.conclude(searched.map_err(Failure::from), &mut progress)))
+    Ok(Some(
+        search.conclude(searched.map_err(Failure::from), &mut progress),
+    ))
 }
 
 fn serve(team: &Team, setting: &Setting, worlds: usize, scratch: &Path) -> Result<(), Ending> {
     let scratch = make_scratch(scratch)?;
-    let served = with_pool(setting, &scratch, worlds, |pool| loop {
-        let mut letters = Vec::from_iter((0..team.size()).map(|_| Letter::default()));
-        letters[0].done = pool.collect()?;
-        let Letter { jobs, is_last, .. } = team.trade(letters)?.swap_remove(0);
-        if is_last {
-            return Ok(());
+    let served = with_pool(setting, &scratch, worlds, |pool| {
+        loop {
+            let mut letters = Vec::from_iter((0..team.size()).map(|_| Letter::default()));
+            letters[0].done = pool.collect()?;
+            let Letter { jobs, is_last, .. } = team.trade(letters)?.swap_remove(0);
+            if is_last {
+                return Ok(());
+            }
+            jobs.into_iter().for_each(|it| pool.submit(it));
         }
-        jobs.into_iter().for_each(|it| pool.submit(it));
     });
     // What cannot be removed is only clutter.
     let _ = remove(&scratch);
@@ -85,7 +94,12 @@ impl Workers for Spread<'_, '_> {
     }
 
     fn submit(&mut self, job: Job) {
-        match self.room.iter().position(|&it| it > 0).filter(|_| self.own.room() == 0) {
+        match self
+            .room
+            .iter()
+            .position(|&it| it > 0)
+            .filter(|_| self.own.room() == 0)
+        {
             Some(rank) => {
                 self.room[rank] -= 1;
                 self.letters[rank].jobs.push(job);

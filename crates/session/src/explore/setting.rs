@@ -52,9 +52,16 @@ impl Setting {
             (group.members.iter()).for_each(|&id| roles[id] = Arc::from(&*group.name));
         }
         let (scenario, plan) = plan(scenario)?;
-        let addresses = |id| plan.addresses_of_name(id).into_iter().map(move |it| (it, id));
+        let addresses = |id| {
+            plan.addresses_of_name(id)
+                .into_iter()
+                .map(move |it| (it, id))
+        };
         let hosts_by_address = (0..scenario.host_count()).flat_map(addresses).collect();
-        let (origin, mut options) = (Origin::Scenario(Box::new((scenario, plan))), Options::for_watching());
+        let (origin, mut options) = (
+            Origin::Scenario(Box::new((scenario, plan))),
+            Options::for_watching(),
+        );
         origin.add_kernel(&mut options, context)?;
         Ok(Self {
             hosts_by_address,

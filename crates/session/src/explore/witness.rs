@@ -90,7 +90,8 @@ impl Witness {
                 let line = Arc::from(String::from_utf8_lossy(unfinished).trim_end());
                 unfinished.clear();
                 (self.signs).remark((output.time, output.process.host), mask(&line), with.faults);
-                tail.lines.drain(..(tail.lines.len() + 1).saturating_sub(KEPT_LINES));
+                tail.lines
+                    .drain(..(tail.lines.len() + 1).saturating_sub(KEPT_LINES));
                 tail.lines.push_back((output.time, line));
             }
         }
@@ -145,7 +146,8 @@ impl Witness {
     /// The line that best says why a process ended.
     pub fn last_words(&self, host: NodeId, name: &str) -> Option<&str> {
         let mut tails = self.tails.iter();
-        let (_, tail) = tails.find(|(process, tail)| process.host == host && *tail.name == *name)?;
+        let (_, tail) =
+            tails.find(|(process, tail)| process.host == host && *tail.name == *name)?;
         let said = tail.lines.iter().filter(|it| !it.1.is_empty());
         let last = said.clone().next_back()?;
         let mut recent = said.filter(|it| it.0 + MOMENT >= last.0);

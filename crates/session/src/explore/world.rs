@@ -82,7 +82,12 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
     }
 
     /// A timeline that comes out otherwise than before is left as it is.
-    fn shrink(&mut self, plan: &Plan, digest: &str, norm: Option<&Norm>) -> Result<Timeline, Ending> {
+    fn shrink(
+        &mut self,
+        plan: &Plan,
+        digest: &str,
+        norm: Option<&Norm>,
+    ) -> Result<Timeline, Ending> {
         let mut best = self.play(plan, plan.first().map_or(Time::ZERO, |it| it.at), norm)?;
         let cause = |it: &Timeline| it.failing.as_ref().map(|it| it.cause.clone());
         let wanted = cause(&best);
@@ -107,7 +112,10 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
         let mut queue = Queue(plan[self.course.faults.len()..].to_vec());
         let next = loop {
             let now = self.now();
-            if (now..now + TICK).contains(&branch) && now > from && began.elapsed() > 2 * self.marking {
+            if (now..now + TICK).contains(&branch)
+                && now > from
+                && began.elapsed() > 2 * self.marking
+            {
                 self.mark()?;
             }
             (self.course).advance(self.session, setting, &mut queue, now + TICK)?;
@@ -137,9 +145,13 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
         if std::mem::take(&mut self.is_fresh) {
             return Ok(());
         }
-        let fits = |it: &Waypoint| plan[..plan.partition_point(|fault| fault.at < it.time)] == it.course.faults;
+        let fits = |it: &Waypoint| {
+            plan[..plan.partition_point(|fault| fault.at < it.time)] == it.course.faults
+        };
         let fitting = (0..self.waypoints.len()).filter(|&it| fits(&self.waypoints[it]));
-        let mut index = fitting.max_by_key(|&it| self.waypoints[it].time).expect("the first fits");
+        let mut index = fitting
+            .max_by_key(|&it| self.waypoints[it].time)
+            .expect("the first fits");
         if index > 0 {
             self.waypoints[index..].rotate_left(1);
             index = self.waypoints.len() - 1;
@@ -154,7 +166,9 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
 
     fn mark(&mut self) -> Result<(), Ending> {
         let began = Instant::now();
-        let mark = self.session.mark(self.waypoints.first().map(|it| &it.mark))?;
+        let mark = self
+            .session
+            .mark(self.waypoints.first().map(|it| &it.mark))?;
         self.marking = began.elapsed();
         self.waypoints.push(Waypoint {
             time: self.now(),

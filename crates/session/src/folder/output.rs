@@ -16,9 +16,13 @@ use serde::Serialize;
 
 use super::error::FolderError;
 use super::handover::{self, Fate, Plan};
+use super::left::Left;
 use super::marker::is_marked;
 use super::survey::{Survey, run_in_progress};
-use super::written::{DRAFT, EXPLORATION, FINDINGS, Part, RECORDING, SUMMARY, SWEEP_MEMORY, Written};
+use super::written::{
+    DRAFT, EXPLORATION, FINDINGS, LEFT, Part, RECORDING, SUMMARY, SWEEP_MEMORY, Written,
+    is_of_sweep,
+};
 use crate::context::Observer;
 use crate::inputs::Inputs;
 
@@ -98,7 +102,11 @@ impl OutputFolder {
     }
 
     /// Takes one that is new, or an exploration's. Its worlds may use the staging folder.
-    pub fn claim_for_exploration(given: &Path, scenario: &Scenario, observer: &Arc<dyn Observer>) -> Result<Self, FolderError> {
+    pub fn claim_for_exploration(
+        given: &Path,
+        scenario: &Scenario,
+        observer: &Arc<dyn Observer>,
+    ) -> Result<Self, FolderError> {
         let mut inputs = Inputs::default();
         inputs.add_scenario(scenario);
         let folder = Self::lock(&Claim {
@@ -123,7 +131,13 @@ impl OutputFolder {
     /// Deletes the findings of an earlier exploration, and nothing that its user has put there.
     pub fn clear_exploration(&self) -> Result<(), FolderError> {
         let all = self.path.join(FINDINGS);
-        for finding in all.read_dir().into_iter().flatten().flatten().map(|it| it.path()) {
+        for finding in all
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.path())
+        {
             let (run, failed) = (finding.join("run"), FolderError::at(&finding));
             if is_marked(&run) && Survey::is_all_ours(&run).map_err(failed)? {
                 super::tree::remove(&run).map_err(failed)?;
@@ -275,11 +289,22 @@ impl OutputFolder {
     /// Puts what is staged in the place of any earlier run or sweep.
     pub fn take(&self, new: &Written) -> Result<(), FolderError> {
         let survey = self.survey(new)?;
+        // A sweep starts its own runs again.
+        let doubtful = survey
+            .doubtful
+            .as_deref()
+            .filter(|_| !is_of_sweep(&self.path));
         let fate = match &survey.entangled {
             _ if self.recording == Some(Recording::Earlier) => Fate::Recording,
             Some(path) => {
                 let path = path.display();
                 Fate::MovedAside(format!("has something of yours at {path}"))
+            }
+            None if doubtful.is_some() => {
+                let path = doubtful.unwrap_or(Path::new("")).display();
+                Fate::MovedAside(format!(
+                    "was killed, and may have something of yours in {path}"
+                ))
             }
             None if survey.has_checkpoints && !self.replace => {
                 Fate::MovedAside("holds checkpoints, which only --replace deletes".to_owned())
@@ -307,6 +332,12 @@ impl OutputFolder {
 
     fn tell(&self, notice: Option<String>) {
         notice.inspect(|it| self.observer.note(it));
+    }
+
+    /// Notes what a run that has ended leaves.
+    pub fn note_left(&self) -> Result<(), FolderError> {
+        let left = Left::of(&self.path).map_err(FolderError::at(&self.given))?;
+        self.write_json(LEFT, &left)
     }
 
     pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<(), FolderError> {

@@ -8,6 +8,7 @@ use netlapse_content::FOLDER as CHECKPOINTS;
 use rustix::fs::{Access, FileType, Mode, OFlags, Stat, access, lstat, openat};
 
 use super::handover::WORK;
+use super::left::{Left, outline};
 use super::marker::{MARKER, is_locked, is_marked};
 use super::tree::{self, Entry, names};
 use super::written::{Part, RECORDING, SUMMARY, Written};
@@ -23,6 +24,8 @@ pub struct Survey {
     pub emptied: Vec<PathBuf>,
     /// Something of the user's that cannot stay where it is, so the earlier run must not be deleted.
     pub entangled: Option<PathBuf>,
+    /// A host's files in a run that was killed, among which the user's cannot be told.
+    pub doubtful: Option<PathBuf>,
     pub has_run: bool,
     pub has_checkpoints: bool,
 }
@@ -34,6 +37,7 @@ struct Owner<'a> {
     /// `None` within an inner run, whose names only matter once another run goes there.
     new: Option<&'a Written>,
     summary: Option<Stat>,
+    left: Option<Left>,
 }
 
 impl Survey {
@@ -54,7 +58,9 @@ impl Survey {
     pub fn is_all_ours(folder: &Path) -> io::Result<bool> {
         let survey = Self::of(folder, &Written::any_run(), false)?;
         let is_ours = |it: &OsString| it == MARKER || survey.replaced.contains(it);
-        Ok(survey.kept.is_empty() && survey.entangled.is_none() && names(folder)?.iter().all(is_ours))
+        Ok(survey.kept.is_empty()
+            && survey.entangled.is_none()
+            && names(folder)?.iter().all(is_ours))
     }
 
     /// Whether what is at `path` will no longer be there.
@@ -70,7 +76,12 @@ impl Survey {
         let is_folder = full.symlink_metadata().is_ok_and(|it| it.is_dir());
         let is_run = is_folder && is_marked(&full);
         let new = owner.new.and_then(|it| it.part(inner));
-        match (owner.old.part(inner), new) {
+        let is_later = owner.left.as_ref().is_some_and(|it| it.lacks(inner));
+        let old = owner
+            .old
+            .part(inner)
+            .filter(|&it| it != Part::File || !is_later);
+        match (old, new) {
             (Some(Part::File), _) if !is_folder => {
                 self.has_run = true;
                 let is_whole = inner.extension().is_some_and(|it| it == "checkpoint");
@@ -78,8 +89,18 @@ impl Survey {
             }
             (Some(Part::Tree), _) => {
                 self.has_run = true;
-                if owner.summary.is_some_and(|it| has_changed(&full, &it)) {
+                if owner
+                    .left
+                    .as_ref()
+                    .is_some_and(|it| it.differs(inner, &full))
+                    || owner.summary.is_some_and(|it| has_changed(&full, &it))
+                {
                     self.entangled.get_or_insert(path);
+                } else if owner.summary.is_none()
+                    && path.starts_with("hosts")
+                    && !matches!(outline(&full), Ok(0))
+                {
+                    self.doubtful.get_or_insert(path);
                 }
             }
             (Some(Part::Run), _) if is_run => {
@@ -120,6 +141,7 @@ impl<'a> Owner<'a> {
     fn new(folder: &Path, base: &'a Path, old: &'a Written, new: Option<&'a Written>) -> Self {
         Self {
             summary: lstat(folder.join(base).join(SUMMARY)).ok(),
+            left: Left::read(&folder.join(base)),
             base,
             old,
             new,

@@ -30,12 +30,15 @@ pub const SWEEP_MEMORY: &str = ".sweep";
 pub const RECORDING: &str = "recording";
 /// A file on its way to its name.
 pub const DRAFT: &str = ".draft";
+/// What the folder held when its run ended.
+pub const LEFT: &str = ".left";
 /// The paths of [`Written::Run`], as JSON.
 const LIST: &str = ".written";
 
 /// What any run may write at the top of its folder after time zero. All that it makes earlier is
 /// on its list without being named here.
-const LATE: [&str; 13] = [
+const LATE: [&str; 14] = [
+    LEFT,
     HISTORY_JSON,
     HISTORY_EDN,
     netlapse_inputs::FILE,
@@ -181,7 +184,14 @@ fn known_by_name(parts: &[&str], has_host: impl Fn(&str) -> bool) -> Option<Part
         ([CHECKPOINTS, _], [number, "checkpoint" | "draft"]) if is_number(number) => {
             Some(Part::File)
         }
-        (["hosts", host, "kernel.log" | "bursts" | "history.txt" | "assertions.txt"], _) if has_host(host) => Some(Part::File),
+        (
+            [
+                "hosts",
+                host,
+                "kernel.log" | "bursts" | "history.txt" | "assertions.txt",
+            ],
+            _,
+        ) if has_host(host) => Some(Part::File),
         (["hosts", host, _], ["setup" | "command", number, "stdout" | "stderr"])
             if is_number(number) && has_host(host) =>
         {
@@ -189,6 +199,20 @@ fn known_by_name(parts: &[&str], has_host: impl Fn(&str) -> bool) -> Option<Part
         }
         _ => None,
     }
+}
+
+/// Whether a sweep keeps one of its runs at this path.
+pub fn is_of_sweep(path: &Path) -> bool {
+    let real = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    let Some(path) = path.canonicalize().ok().or_else(real) else {
+        return false;
+    };
+    let sweep = path
+        .ancestors()
+        .nth(2)
+        .filter(|it| it.join(SWEEP_MEMORY).exists());
+    let inner = sweep.and_then(|it| path.strip_prefix(it).ok());
+    inner.is_some_and(|it| Written::Sweep.part(it) == Some(Part::Run))
 }
 
 fn of_sweep(parts: &[&str]) -> Option<Part> {

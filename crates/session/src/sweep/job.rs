@@ -129,7 +129,9 @@ impl Job {
         let errors = File::from(memfd_create("errors", MemfdFlags::CLOEXEC)?);
         let mut command = Command::new(&settings.program);
         command.arg0("netlapse").args(&self.words);
-        command.args(["--quiet", "--out"]).arg(operand(&self.out));
+        command
+            .args(["--quiet", "--of-sweep", "--out"])
+            .arg(operand(&self.out));
         command.args(workers.map(|count| format!("--workers={count}")));
         command.args(settings.replace.then_some("--replace"));
         command.env(

@@ -81,7 +81,8 @@ impl Control {
             is_volatile: state.is_volatile.into(),
             failing: reads | writes << 1 | flushes << 2,
         };
-        self.ioctl(&state).or_refused("change the disk with this kernel")
+        self.ioctl(&state)
+            .or_refused("change the disk with this kernel")
     }
 
     pub fn set_drift(&self, ppb: i64) -> Result<()> {

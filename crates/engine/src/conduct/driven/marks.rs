@@ -124,5 +124,10 @@ fn mapped(
 }
 
 fn open(path: &Path) -> io::Result<Mapped> {
-    Mapped::new(File::options().read(true).write(true).open(&*reach(path)?)?)
+    Mapped::new(
+        File::options()
+            .read(true)
+            .write(true)
+            .open(&*reach(path)?)?,
+    )
 }

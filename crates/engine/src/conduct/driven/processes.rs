@@ -7,7 +7,9 @@ use netlapse_agent::{Exec, Handling, Order, Window};
 use netlapse_scenario::NodeId;
 
 use super::session::{Denial, Session};
-use crate::jobs::{ENDING_SIGNALS, MOST_JOBS, Process, Progression, Work, command_index, command_name};
+use crate::jobs::{
+    ENDING_SIGNALS, MOST_JOBS, Process, Progression, Work, command_index, command_name,
+};
 use crate::sim::Command;
 use crate::sink::layout::{host_folder, stream_name};
 

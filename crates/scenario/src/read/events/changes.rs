@@ -26,7 +26,10 @@ pub fn set(scenario: &Scenario, links: Vec<usize>, value: &Value) -> Result<Vec<
         links: vec![link],
         settings: [0, 1].map(|side| {
             let own = &scenario.links[link].directions[side];
-            settings[side].iter().map(|it| own.setting_like(it)).collect()
+            settings[side]
+                .iter()
+                .map(|it| own.setting_like(it))
+                .collect()
         }),
     };
     let mut actions = Vec::from_iter(links.iter().map(back));
