@@ -38,7 +38,10 @@ class Bug:
 def _cluster(count: int, server: dict[str, Any], client: list[dict[str, Any]]) -> dict[str, Any]:
     run = [{"name": "main", "daemon": True, **server}]
     return {
-        "hosts": {"server": {"count": count, "disk": "1GiB", "run": run}, "client": {"run": client}},
+        "hosts": {
+            "server": {"count": count, "disk": "1GiB", "run": run},
+            "client": {"run": client},
+        },
         "switches": ["lan"],
         "links": [{"between": [it, "lan"], "delay": "200us"} for it in ("server", "client")],
     }

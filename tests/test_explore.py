@@ -160,7 +160,9 @@ def test_a_harness_runs_by_its_prefixes(lab, program):
         f"/opt/antithesis/test/v1/t/{name}": {"text": f"#!/bin/sh -e\n{text}\n", "mode": "0755"}
         for name, text in commands.items()
     }
-    done = """echo '{"antithesis_setup": {"status": "complete"}}' > $ANTITHESIS_OUTPUT_DIR/sdk.jsonl"""
+    done = (
+        """echo '{"antithesis_setup": {"status": "complete"}}' > $ANTITHESIS_OUTPUT_DIR/sdk.jsonl"""
+    )
     scenario = pair(host(daemon(f"sleep 1; {done}; sleep 99")), {"files": files})
     scenario["explore"] = {"for": "3s", "settle": "1s", "faults": ["partition"]}
     _, found = explore(lab, scenario, "--runs", "25", status=0)

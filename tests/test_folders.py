@@ -177,7 +177,9 @@ def test_nothing_is_left_of_a_run_that_wrote_every_kind_of_file(lab):
     assert not (lab.folder / "res-old1.out").exists()
 
 
-@pytest.mark.parametrize("name", ["hosts/a/files/plot.png", "hosts/a/1.stdout", "checkpoints", "control.jsonl"])
+@pytest.mark.parametrize(
+    "name", ["hosts/a/files/plot.png", "hosts/a/1.stdout", "checkpoints", "control.jsonl"]
+)
 def test_a_file_that_cannot_stay_moves_aside_with_the_run(lab, plain, name):
     annotate(plain, [name])
     before = files(plain)

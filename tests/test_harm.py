@@ -1,4 +1,4 @@
-"""Events that signal processes, stop packets one way, harm disks, run commands or wait for a line."""
+"""Events that signal processes, block packets, harm disks, run commands or wait for a line."""
 
 import re
 
@@ -92,7 +92,8 @@ def test_a_disk_is_slow_and_fails_for_a_time(lab):
         import mmap, os, time
         f, block = os.open("/data/f", os.O_RDWR | os.O_CREAT | os.O_DIRECT), mmap.mmap(-1, 4096)
         os.write(f, block); os.sync()
-        steps = lambda: os.preadv(f, [block], 0), lambda: os.pwrite(f, block, 0), lambda: os.fdatasync(raw)
+        steps = [lambda: os.preadv(f, [block], 0), lambda: os.pwrite(f, block, 0)]
+        steps.append(lambda: os.fdatasync(raw))
         raw = os.open("/dev/vda", os.O_WRONLY)
         for second in range(1, 6):
             time.sleep(second + 0.1 - time.time() % 60)
@@ -148,7 +149,9 @@ def test_bits_flip_in_files_also_while_the_host_is_off(lab):
     db = host(count, disk="64MiB", setup=[{"cmd": script(make), "once": True}])
     flip = {"disk": "db", "corrupt": {"file": "/data/wal/*", "bits": 3}}
     crash = {"at": "40s", "crash": "db", "restart": "2s"}
-    result = lab.run(events({"hosts": {"db": db}}, {"at": "500ms", **flip}, crash, {"at": "41s", **flip}))
+    result = lab.run(
+        events({"hosts": {"db": db}}, {"at": "500ms", **flip}, crash, {"at": "41s", **flip})
+    )
     assert result.output("db") == "3\n6\n"
     log = (result.out / "hosts/db/kernel.log").read_text()
     places = re.findall(r"flipped bit \d of byte (\d+) of /data/wal/1", log)

@@ -41,7 +41,7 @@ def call(lab, program, *arguments, out=None, status=0, kernel=None, launcher=())
 
 def assert_ends_alike(ours, theirs):
     assert_holds(ours.summary, theirs.summary, REAL | {"ranks", "resumed_from"})
-    left_out = ("checkpoints", "summary.json", "report.html")
+    left_out = ("checkpoints", "summary.json", "report.html", ".left")
     files, expected = (contents(it.out, left_out) for it in (ours, theirs))
     assert [name for name, it in expected.items() if files.get(name) != it] == []
 

@@ -1,4 +1,4 @@
-"""Small services with one planted bug each: `planted.py BUG ROLE`. A client exits with 1 if it sees it."""
+"""Services with one planted bug each: `planted.py BUG ROLE`. A client that sees it exits with 1."""
 
 import os
 import socket

@@ -106,7 +106,12 @@ def explore(
 
     def search(source: Source, **options: Any) -> _explore.Exploration:
         out = tmp_path / f"explore{next(numbers)}.out"
-        usual = {"out": out, "seed": netlapse_seed, "folder": request.path.parent, "first": True}
+        usual: dict[str, Any] = {
+            "out": out,
+            "seed": netlapse_seed,
+            "folder": request.path.parent,
+            "first": True,
+        }
         exploration = _explore.explore(source, **usual | options)
         if exploration.findings:
             repeat = shlex.join(["netlapse", "run", str(exploration.findings[0].scenario)])

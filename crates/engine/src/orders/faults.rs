@@ -1,7 +1,7 @@
-//! Faults and commands in the agent's terms.
+//! Faults in the agent's terms.
 
-use netlapse_agent::{DiskState, Exec, Harm};
-use netlapse_scenario::{Action, Command, Host, NodeId};
+use netlapse_agent::{DiskState, Harm};
+use netlapse_scenario::{Action, Host, NodeId};
 
 /// A host's disk after these actions.
 pub fn disk_state<'a>(
@@ -35,15 +35,5 @@ pub fn corruption(action: &Action, id: NodeId) -> Option<Harm> {
             bits: *bits,
         }),
         _ => None,
-    }
-}
-
-pub fn exec(command: &Command) -> Exec {
-    Exec {
-        command: super::command(command),
-        env: Vec::new(),
-        cwd: None,
-        user: None,
-        terminal: None,
     }
 }

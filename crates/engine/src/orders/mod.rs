@@ -20,7 +20,7 @@ use cards::{address, unwired};
 
 pub use cards::interface;
 pub use containers::provide;
-pub use faults::{corruption, disk_state, exec};
+pub use faults::{corruption, disk_state};
 
 pub fn prepare(scenario: &Scenario, plan: &Plan, view: &View, root: &agent::Root) -> Order {
     let mut hosts = String::new();
@@ -159,6 +159,16 @@ fn probe(ready: &Ready) -> Option<agent::Probe> {
         Ready::Cmd(cmd) => Some(agent::Probe::Command(command(cmd))),
         // The engine sees these itself.
         Ready::Output(_) | Ready::Ended => None,
+    }
+}
+
+pub fn exec(cmd: &Command) -> agent::Exec {
+    agent::Exec {
+        command: command(cmd),
+        env: Vec::new(),
+        cwd: None,
+        user: None,
+        terminal: None,
     }
 }
 

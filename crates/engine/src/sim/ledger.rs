@@ -269,7 +269,7 @@ impl Ledger<'_> {
         self.pass_on(host, job.into(), is_error, time, bytes);
         let state = &mut self.state.hosts[host];
         state.digest(time, stream.into(), bytes);
-        let sightings = (self.patterns).sightings(host, &mut state.pending, stream, bytes);
+        let sightings = (self.patterns).sightings(host, &mut state.pending.lines, stream, bytes);
         if self.patterns.read(host, &mut state.watched, stream, bytes) {
             // The daemon may have ended, and left a child to write this.
             self.observe(host, job.into(), time, Fact::Ready);

@@ -7,7 +7,6 @@ use regex_automata::Input;
 use regex_automata::meta::{BuildError, Regex};
 use regex_automata::util::syntax;
 
-use super::state::Pending;
 use crate::kinds::settings;
 
 /// How much of an unfinished line a pattern looks back over.
@@ -57,7 +56,7 @@ impl Patterns {
     pub fn sightings(
         &self,
         host: NodeId,
-        pending: &mut Pending,
+        lines: &mut BTreeMap<(usize, u16), Vec<u8>>,
         stream: u16,
         bytes: &[u8],
     ) -> Vec<Sighting> {
@@ -67,7 +66,7 @@ impl Patterns {
             .into_iter()
             .flatten();
         let matches = |((trigger, _), pattern): &&(Sighting, Regex)| {
-            let line = pending.lines.entry((*trigger, stream)).or_default();
+            let line = lines.entry((*trigger, stream)).or_default();
             completes(pattern, line, bytes)
         };
         own.filter(matches).map(|it| it.0).collect()

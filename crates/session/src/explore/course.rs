@@ -10,7 +10,7 @@ use netlapse_units::{Span, Time};
 
 use super::harness::{Harness, Move, Role, Standing, TestCommand};
 use super::job::Norm;
-use super::judge;
+use super::processes::{has_failed, running_tasks};
 use super::queue::Queue;
 use super::setting::Setting;
 use super::witness::{Hearing, Witness};
@@ -69,7 +69,7 @@ impl Course {
         course.pass(session, setting, scenario.explore.start.unwrap_or_default())?;
         while scenario.explore.start.is_none()
             && !session.is_over()
-            && !judge::has_failed(&course, session, setting)
+            && !has_failed(&course.witness, &course.faults, session, setting)
             && let Some(awaited) = course.awaited(session)
         {
             if session.now() + FINE_TICK >= scenario.until.min(Time::ZERO + LONG_PATIENCE) {
@@ -186,7 +186,7 @@ impl Course {
             // A `setup` command has failed. The run must not end sooner for its processes.
             self.events.push(format!("{{at: {until}, end: stop}}"));
             return Ok(Next::Over);
-        } else if judge::has_failed(self, session, setting) {
+        } else if has_failed(&self.witness, &self.faults, session, setting) {
             return self.end(session, setting, "stop");
         }
         let soon = now + LAST_STEP;
@@ -211,7 +211,7 @@ impl Course {
         }
 
         let (outcomes, running) = (session.outcomes(), self.running(session));
-        let mut awaited = judge::running_tasks(&outcomes).peekable();
+        let mut awaited = running_tasks(&outcomes).peekable();
         let is_checking = |it: &Role| matches!(it, Role::Check | Role::Eventually | Role::Finally);
         let is_checking = running.iter().any(is_checking);
         let has_more = self.harness.as_ref().is_some_and(|it| !it.is_over());

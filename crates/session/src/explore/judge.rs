@@ -9,30 +9,10 @@ use netlapse_units::Time;
 use super::course::{Course, Errand};
 use super::harness::{Role, TestCommand};
 use super::job::{Failing, Norm, Timeline};
+use super::processes::is_excused;
 use super::setting::Setting;
 
 const EXPECTATIONS: &str = "every process meets its expectation";
-
-/// The processes that the run waits for, each with its host.
-pub fn running_tasks(outcomes: &[ProcessOutcome]) -> impl Iterator<Item = (String, String)> {
-    let is_running = |it: &&ProcessOutcome| !it.daemon && !it.is_command && it.is_pending;
-    (outcomes.iter().filter(is_running)).map(|it| (it.host.clone(), it.name.clone()))
-}
-
-/// Whether there is no need to go on.
-pub fn has_failed(course: &Course, session: &Session, setting: &Setting) -> bool {
-    let has_missed = |it: &ProcessOutcome| {
-        !it.is_pending && it.problem.is_some() && !is_excused(it, &course.faults, setting)
-    };
-    course.witness.assertions.any_is_broken() || session.outcomes().iter().any(has_missed)
-}
-
-/// Whether a daemon has ended after a fault that it need not survive.
-fn is_excused(process: &ProcessOutcome, faults: &[Fault], setting: &Setting) -> bool {
-    let began = |it: &&Fault| it.may_be_fatal() && process.ended.is_none_or(|end| it.at <= end);
-    let mut harmed = faults.iter().filter(began).flat_map(|it| &it.hosts);
-    process.daemon && harmed.any(|&id| *setting.names[id] == process.host)
-}
 
 fn property_of(role: Role, label: &str, problem: Option<String>) -> Property {
     let kind = if role == Role::Check {

@@ -11,6 +11,7 @@ mod job;
 mod judge;
 mod memory;
 mod pool;
+mod processes;
 mod queue;
 mod ranks;
 mod setting;

@@ -8,7 +8,8 @@ use netlapse_units::Time;
 
 use super::course::{Course, Next, TICK};
 use super::job::{Effort, Goal, Job, Norm, Timeline};
-use super::judge::{judge, running_tasks};
+use super::judge::judge;
+use super::processes::running_tasks;
 use super::queue::Queue;
 use super::setting::Setting;
 

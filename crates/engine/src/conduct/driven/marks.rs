@@ -39,13 +39,6 @@ impl Mark {
     }
 }
 
-/// The files that rewinding writes to, by host.
-#[derive(Debug, Default)]
-pub(super) struct Frames {
-    rams: BTreeMap<NodeId, Mapped>,
-    disks: BTreeMap<NodeId, Mapped>,
-}
-
 impl Session<'_, '_> {
     /// It changes nothing. Pages that are as in `base` take no memory.
     pub fn mark(&mut self, base: Option<&Mark>) -> Result<Mark, Ending> {

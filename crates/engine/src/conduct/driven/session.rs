@@ -1,13 +1,14 @@
 //! A run that stands still, in its driver's hands.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
+use netlapse_guest::Mapped;
 use netlapse_net::Plan;
 use netlapse_outcome::Ending;
-use netlapse_scenario::Scenario;
+use netlapse_scenario::{NodeId, Scenario};
 use netlapse_units::Time;
 
-use super::marks::Frames;
 use crate::conduct::run::{Conductor, Run};
 use crate::sim::Brake;
 
@@ -41,6 +42,13 @@ pub struct Session<'r, 'a> {
     /// Whether the run has been acted on since its last checkpoint.
     pub(super) changed: bool,
     pub(super) frames: Frames,
+}
+
+/// The files that rewinding writes to, by host.
+#[derive(Debug, Default)]
+pub(super) struct Frames {
+    pub rams: BTreeMap<NodeId, Mapped>,
+    pub disks: BTreeMap<NodeId, Mapped>,
 }
 
 pub struct Driven<'d>(pub Driver<'d>);
