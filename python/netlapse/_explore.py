@@ -65,7 +65,8 @@ def explore(
     with tempfile.TemporaryDirectory(prefix="netlapse-") as scratch:
         if not isinstance(source, str | os.PathLike):
             keys = source.data if isinstance(source, Scenario) else source
-            scenario = Scenario({"folder": os.path.abspath(folder), **keys})
+            own = os.path.abspath(os.path.join(folder, keys.get("folder", "")))
+            scenario = Scenario({**keys, "folder": own})
             source = scenario.save(Path(scratch) / "scenario.yaml")
         command = [os.fspath(find_program()), "explore", *flags, "--", os.fspath(source)]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")

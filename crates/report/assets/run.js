@@ -18,6 +18,7 @@ const processes = listProcesses(figures);
 const failures = [
   ...summary.hosts.filter((it) => it.setup_problem).map((it) => [it.name, `${it.name}: ${it.setup_problem}`]),
   ...processes.filter((it) => it.state === "failed").map((it) => [it.host, `${it.host}.${it.name} ${it.problem}`]),
+  ...(summary.properties ?? []).filter((it) => it.problem).map((it) => [null, `${it.name}: ${it.problem}`]),
 ];
 const happenings = [...events.shown];
 if (origin) {

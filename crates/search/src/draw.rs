@@ -150,10 +150,7 @@ impl<'a> Drawer<'a> {
             INSTANT * 125
         };
         let span = round(dice.span(least, LONGEST).min(room));
-        let has_daemon = terms.harms.iter();
-        let has_daemon = has_daemon
-            .filter(|it| it.0 == Harm::Kill)
-            .any(|it| it.1.contains(&hosts[0]));
+        let has_daemon = terms.daemon_hosts.contains(&hosts[0]);
         let kind = match harm {
             Harm::Partition => cut(terms, dice, &hosts)?,
             Harm::Crash => Kind::Crash,

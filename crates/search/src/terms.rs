@@ -19,6 +19,7 @@ pub struct Terms {
     /// When the checks begin.
     pub verdict: Time,
     pub has_daemons: bool,
+    pub(crate) daemon_hosts: Vec<NodeId>,
     pub(crate) targets: Vec<NodeId>,
     pub(crate) bystanders: Vec<NodeId>,
     /// Each kind, with the targets that it can hit.
@@ -82,11 +83,21 @@ impl Terms {
             let hit = Vec::from_iter(targets.iter().copied().filter(|&id| can_hit(harm, id)));
             (!hit.is_empty()).then_some((harm, hit))
         };
+        let mut named = Harm::NAMES
+            .into_iter()
+            .filter(|it| asked.faults.is_some() && is_wanted(&it.1));
+        if let Some((name, _)) = named.find(|it| reach(it.1).is_none()) {
+            return Err(format!(
+                "`faults` names `{name}`, but no target has what it harms, such as a disk, a \
+                 daemon or a peer"
+            ));
+        }
         Ok(Self {
             start,
             calm: start + span,
             verdict: start + span + settle,
             has_daemons: !usual.is_empty(),
+            daemon_hosts: usual,
             harms: kinds.filter_map(reach).collect(),
             bystanders: hosts.filter(|it| !targets.contains(it)).collect(),
             at_once: asked.at_once.unwrap_or(targets.len()),

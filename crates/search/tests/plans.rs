@@ -94,3 +94,10 @@ fn shrinking_leaves_the_fault_that_matters() {
     }
     assert!(shrunk > 20);
 }
+
+#[test]
+fn a_named_fault_that_fits_no_target_is_refused() {
+    let scenario = load("hosts: {a: {run: [sleep 1]}}\nexplore: {faults: [crash, disk]}");
+    let error = Terms::new(&scenario, Time::ZERO).unwrap_err();
+    assert!(error.starts_with("`faults` names `disk`"), "{error}");
+}

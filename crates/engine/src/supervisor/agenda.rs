@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use netlapse_scenario::{NodeId, Scenario};
 use netlapse_units::{Span, Time};
 
-use super::errands::Errand;
-use super::job::{self, Exit, Fact, Fate, Job, JobId, Role};
-use super::triggers::Fuse;
+use super::job::{self, Errand, Exit, Fact, Fate, Job, JobId, Role};
 use crate::jobs::MOST_JOBS;
 
 /// From a cause to the start of what waited for it.
@@ -70,6 +68,15 @@ pub struct Supervisor {
     pub fuses: Vec<Fuse>,
     /// The time of an `end` event, and whether it is a deadline.
     pub last_event: Option<(Time, bool)>,
+}
+
+/// The state of a trigger.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fuse {
+    pub delay: Span,
+    /// The earliest line so far, and the watch that saw it.
+    pub lit: Option<(Time, usize)>,
+    pub is_spent: bool,
 }
 
 impl Supervisor {

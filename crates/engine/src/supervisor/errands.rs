@@ -1,29 +1,10 @@
 //! The commands that events run. The run waits for each, and each must exit with 0.
 
-use netlapse_agent::Status;
 use netlapse_scenario::NodeId;
 use netlapse_units::Time;
 
 use super::agenda::Supervisor;
-use super::job::{Fact, Fate};
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Errand {
-    pub started: Option<Time>,
-    pub fate: Option<(Time, Fate)>,
-    pub is_cancelled: bool,
-}
-
-impl Errand {
-    pub fn met_expectation(&self) -> bool {
-        match &self.fate {
-            _ if self.is_cancelled => true,
-            Some((_, Fate::Ended(exit))) => exit.status == Status::Exit(0),
-            Some((_, Fate::Crashed { .. })) => true,
-            _ => false,
-        }
-    }
-}
+use super::job::{Errand, Fact, Fate};
 
 impl Supervisor {
     /// `index` counts the host's commands, a driver's among them.

@@ -223,3 +223,22 @@ pub fn causes(scenario: &Scenario, first_jobs: &[JobId], id: NodeId, number: usi
     let after = after.iter().map(|it| first_process(it.host) + it.process);
     after.chain(setup_before).collect()
 }
+
+/// A command that an event runs.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Errand {
+    pub started: Option<Time>,
+    pub fate: Option<(Time, Fate)>,
+    pub is_cancelled: bool,
+}
+
+impl Errand {
+    pub fn met_expectation(&self) -> bool {
+        match &self.fate {
+            _ if self.is_cancelled => true,
+            Some((_, Fate::Ended(exit))) => exit.status == Status::Exit(0),
+            Some((_, Fate::Crashed { .. })) => true,
+            _ => false,
+        }
+    }
+}

@@ -15,5 +15,4 @@ mod triggers;
 mod verdict;
 
 pub use agenda::{Action, GRACE, REACTION, Step, Supervisor};
-pub use errands::Errand;
-pub use job::{Exit, Fact, Fate, Job};
+pub use job::{Errand, Exit, Fact, Fate, Job};

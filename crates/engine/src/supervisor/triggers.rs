@@ -4,17 +4,9 @@
 //! by the time that the event is due, whichever host reported first.
 
 use netlapse_scenario::Scenario;
-use netlapse_units::{Span, Time};
+use netlapse_units::Time;
 
-use super::agenda::Supervisor;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fuse {
-    pub delay: Span,
-    /// The earliest line so far, and the watch that saw it.
-    pub lit: Option<(Time, usize)>,
-    pub is_spent: bool,
-}
+use super::agenda::{Fuse, Supervisor};
 
 impl Supervisor {
     pub(super) fn expect_triggers(&mut self, scenario: &Scenario) {

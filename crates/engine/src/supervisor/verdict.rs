@@ -6,8 +6,7 @@ use netlapse_scenario::{Command, Expect, Host, NodeId, Scenario, signal_name};
 use netlapse_units::Time;
 
 use super::agenda::Supervisor;
-use super::errands::Errand;
-use super::job::{Exit, Fate, Job, JobId, Role};
+use super::job::{Errand, Exit, Fate, Job, JobId, Role};
 use crate::jobs::{Work, command_name};
 use crate::kinds::settings;
 

@@ -206,7 +206,11 @@ impl Course {
         self.start_commands(session, setting, terms)?;
         if now >= terms.verdict && !std::mem::replace(&mut self.has_checked, true) {
             for (host, command) in &setting.scenario().explore.checks {
-                self.exec(session, setting, (*host, command), Role::Check)?;
+                if !self.exec(session, setting, (*host, command), Role::Check)? {
+                    let name = &setting.names[*host];
+                    let why = format!("a `check` cannot start on {name}, which is off at {now}");
+                    return Err(Ending::Refused(why));
+                }
             }
         }
 
