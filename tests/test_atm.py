@@ -237,7 +237,7 @@ def test_check_shows_paths_and_numbers(lab):
         ("icr: 200cps", "no effect on a circuit of class `ubr`"),
         ("via: [z, x]", "crosses `x-z` twice"),
         ("via: z-y", "does not touch `a`"),
-        ("source: {file: scenario.yaml}", "scenario.yaml:1: expected seconds"),
+        ("source: {file: scenario.yaml}", "scenario.yaml: the schedule has no cells"),
         ("mtu: 1500", "between two hosts"),
     ],
 )

@@ -103,17 +103,25 @@ def test_a_files_text_stays_text(lab, project):
             command: 'one "two $$words" #three "&&" \\; {{i}} * 2>&1 && lost'
           b: {image: tools, entrypoint: [printf, "%s", "$NASTY"], environment: {N: "$NASTY"}}
           c: {image: tools, entrypoint: [], command: [printenv, N], environment: ["N=$NASTY"]}
-          d: {build: {context: "my dir; x", args: {K: "$$(id)"}}}
+          d: {build: {context: "my dir; x"}}
         """,
         env={"NASTY": nasty, "COMPOSE_PROJECT_NAME": "p"},
     ).stderr
-    assert f"-t p-d --build-arg 'K=$(id)' '{lab.folder}/my dir; x' &&" in notes
+    assert f"-t p-d '{lab.folder}/my dir; x' &&" in notes
     assert "a command ends at an unquoted" in notes
     assert "images/p-d.tar" in lab.netlapse("check", "made.yaml", status=2).stderr
     shutil.copy(lab.folder / "images/tools.tar", lab.folder / "images/p-d.tar")
     result = run(lab)
     assert result.output("a", "main") == "one|two $words|#three|&&|;|{{i}}|*|"
     assert (result.output("b", "main"), result.output("c", "main")) == (nasty, nasty + "\n")
+
+
+def test_secrets_are_neither_shown_nor_opened_to_others(lab):
+    lab.write("TOKEN=hunter2\n", ".env").chmod(0o600)
+    file = lab.write("services: {a: {build: {context: ., args: [T=$TOKEN]}}}", "compose.yaml")
+    notes = lab.netlapse("import", file, "--out", "made.yaml").stderr
+    assert "docker compose -f" in notes and "hunter2" not in notes
+    assert (lab.folder / "made.yaml").stat().st_mode & 0o077 == 0
 
 
 def test_services_start_by_their_conditions(lab, project):

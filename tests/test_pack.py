@@ -134,6 +134,24 @@ def test_a_file_in_a_closed_folder_is_private_too(lab):
     assert refusal.endswith(f"takes them too:\n  {lab.folder}/project/vault/token\n")
 
 
+def test_a_private_scenario_and_a_copy_from_a_closed_folder_are_refused(lab):
+    files = {"/tmp/token": {"from": "vault/token"}}
+    file = project(lab, {"hosts": {"a": host("true", files=files)}})
+    (lab.folder / "project/vault").mkdir(0o700)
+    token = lab.write("secret", "project/vault/token")
+    file.chmod(0o600)
+    refusal = pack(lab, lab.run(file), status=2).stderr
+    assert refusal.endswith(f"takes them too:\n  {file}\n  {token}\n")
+
+
+def test_a_key_in_an_image_is_private(lab, image_cache):
+    layer = tar(*programs("sh", "cat"), entry("key", b"secret", mode=0o600))
+    file = project(lab, {"hosts": {"a": host("cat /key", image="app.tar")}})
+    as_archive(lab.folder / "project/app.tar", docker_new([layer]))
+    refusal = pack(lab, lab.run(file), status=2).stderr
+    assert refusal.endswith(f"takes them too:\n  /key in {lab.folder}/project/app.tar\n")
+
+
 def test_a_pack_shows_the_cpu_that_it_was_recorded_on(lab):
     cmd = "grep -m1 flags /proc/cpuinfo; /lib64/ld-linux-x86-64.so.2 --list-diagnostics | grep x86"
     fewer = ["--without-cpu-feature", "avx2", "--without-cpu-feature", "sse4_2"]

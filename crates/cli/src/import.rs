@@ -1,7 +1,9 @@
 //! `netlapse import`.
 
 use std::fs;
+use std::io::Write;
 use std::num::NonZeroU16;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -61,7 +63,7 @@ pub fn import(arguments: &Arguments) -> Result<Status, Failure> {
     };
     let imported = netlapse_import::import(&arguments.file, destination, &options)?;
     match out {
-        Some(out) => write(out, &imported.yaml)?,
+        Some(out) => write(out, &imported)?,
         None => print(&imported.yaml)?,
     }
     for note in &imported.notes {
@@ -88,12 +90,19 @@ fn validate(imported: &Imported, path: &Path) -> Result<(), Failure> {
 }
 
 /// Replaces an earlier import, but no other file.
-fn write(out: &Path, yaml: &str) -> Result<(), Failure> {
+fn write(out: &Path, imported: &Imported) -> Result<(), Failure> {
     let name = out.display();
     let is_ours = |old: Vec<u8>| old.is_empty() || old.starts_with(HEADING.as_bytes());
     if out.is_file() && !fs::read(out).is_ok_and(is_ours) {
         let message = format!("{name} is no earlier import: remove it, or give another --out");
         return Err(Status::Usage.because(message));
     }
-    fs::write(out, yaml).map_err(|it| Status::Usage.because(format!("cannot write {name}: {it}")))
+    let save = || {
+        let mut file = fs::File::create(out)?;
+        if imported.is_private && out.is_file() {
+            file.set_permissions(fs::Permissions::from_mode(0o600))?;
+        }
+        file.write_all(imported.yaml.as_bytes())
+    };
+    save().map_err(|it| Status::Usage.because(format!("cannot write {name}: {it}")))
 }

@@ -151,3 +151,16 @@ impl Drop for Lock {
         let _ = fs::remove_file(&self.path);
     }
 }
+
+/// Where an entry keeps each file that only its owner may read, with its path in the image.
+pub fn private_files(entry: &Path) -> Option<Vec<(PathBuf, PathBuf)>> {
+    let index = fs::read(entry.join(INDEX)).ok()?;
+    index::unpacked_bytes(&index)?;
+    let place = |(id, path): (usize, _)| (entry.join(FILES).join(id.to_string()), path);
+    Some(
+        index::private_files(&index)?
+            .into_iter()
+            .map(place)
+            .collect(),
+    )
+}

@@ -2,6 +2,10 @@
 //!
 //! After the header come records, the root's first. Numbers are little-endian.
 
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
 use crate::tree::{FOLDER, Node, ROOT, Tree};
 
 /// Part of a cache entry's name. Raise it with any change to what unpacking makes.
@@ -9,6 +13,12 @@ pub const VERSION: u32 = 1;
 
 /// A hash of all that follows, then how many bytes the layers held.
 const HEADER: usize = 32 + 8;
+
+/// Offsets in a record.
+const MODE: usize = 8;
+const ID: usize = MODE + 4 * 6;
+const CHILDREN: usize = MODE + 4 * 7;
+const BODY: usize = MODE + 4 * 10;
 
 /// How many names lead to each node.
 pub fn count_links(tree: &Tree) -> Vec<u32> {
@@ -48,10 +58,7 @@ pub fn unpacked_bytes(index: &[u8]) -> Option<u64> {
 
 /// Whether the root has a folder of this name with something in it.
 pub fn has_filled_folder(index: &[u8], name: &str) -> bool {
-    const MODE: usize = 8;
-    const CHILDREN: usize = MODE + 4 * 7;
-    const BODY: usize = MODE + 4 * 10;
-    let word = |at: usize| Some(u32::from_le_bytes(*index.get(at..)?.first_chunk()?) as usize);
+    let word = |at| word(index, at);
     let (table, wanted) = (HEADER + BODY, [name.as_bytes(), &[0]].concat());
     let children = |row: usize| {
         let (record, name) = (word(table + 12 * row)?, word(table + 12 * row + 4)?);
@@ -60,6 +67,27 @@ pub fn has_filled_folder(index: &[u8], name: &str) -> bool {
     };
     let mut rows = 0..word(HEADER + CHILDREN).unwrap_or(0);
     rows.any(|row| children(row).is_some_and(|count| count > 0))
+}
+
+/// The number and the path of each file that only its owner may read.
+pub fn private_files(index: &[u8]) -> Option<Vec<(usize, PathBuf)>> {
+    let (mut found, mut waiting) = (Vec::new(), vec![(HEADER, PathBuf::from("/"))]);
+    while let Some((record, path)) = waiting.pop() {
+        let table = record + BODY;
+        for row in (0..word(index, record + CHILDREN)?).map(|it| table + 12 * it) {
+            let name = CStr::from_bytes_until_nul(index.get(table + word(index, row + 4)?..)?);
+            let child = path.join(OsStr::from_bytes(name.ok()?.to_bytes()));
+            waiting.push((word(index, row)?, child));
+        }
+        if word(index, record + MODE)? & 0o044 == 0 {
+            found.push((word(index, record + ID)?, path));
+        }
+    }
+    Some(found)
+}
+
+fn word(index: &[u8], at: usize) -> Option<usize> {
+    Some(u32::from_le_bytes(*index.get(at..)?.first_chunk()?) as usize)
 }
 
 fn record(tree: &Tree, id: usize, links: u32, offsets: &[u32], to: &mut Vec<u8>) {

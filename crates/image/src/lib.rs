@@ -147,6 +147,12 @@ impl Source {
 }
 
 impl Image {
+    /// Where each file that only its owner may read is unpacked, with its path in the image.
+    pub fn private_files(&self) -> Vec<(PathBuf, PathBuf)> {
+        let entry = self.unpacked.as_deref();
+        entry.and_then(cache::private_files).unwrap_or_default()
+    }
+
     /// The folder that guests mount.
     pub fn root(&self) -> &Path {
         self.unpacked.as_ref().unwrap_or(&self.source.path)

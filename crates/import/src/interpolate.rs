@@ -9,6 +9,9 @@ pub trait Variables {
 
     /// Hears of a variable that counts as empty for want of a value.
     fn missed(&mut self, name: &str);
+
+    /// Hears of a file of values that is being read.
+    fn reads(&mut self, _file: &std::path::Path) {}
 }
 
 pub fn expand(text: &str, variables: &mut dyn Variables) -> Result<String, String> {

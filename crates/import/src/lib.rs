@@ -64,6 +64,8 @@ pub struct Imported {
     pub notes: Vec<String>,
     /// Whether the scenario works only in its destination's folder.
     pub has_paths: bool,
+    /// Whether it holds values from a file that only its owner may read.
+    pub is_private: bool,
     /// Values for `--set` with which it can be checked though its images are not on this machine.
     pub stand_ins: Vec<String>,
 }
@@ -137,6 +139,7 @@ pub fn import(file: &Path, destination: &Path, options: &Options) -> Result<Impo
             notes::visible(&name),
             format.name
         ),
+        is_private: notes.has_private_values(),
         notes: notes.into_lines(),
         has_paths: input.gave_relative_paths(),
         stand_ins,

@@ -1,12 +1,16 @@
 //! What an import dropped or guessed, with one line for each kind of thing.
 
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use netlapse_scenario::foreign::Value;
 
 use crate::Result;
 
 const SUBJECTS_SHOWN: usize = 8;
+
+const PRIVATE: &str = "keep the scenario private, as it holds the values of";
 
 #[derive(Default)]
 pub struct Notes(Vec<(String, Vec<String>)>);
@@ -19,6 +23,17 @@ impl Notes {
     /// Adds `subject` to the list that follows `message`.
     pub fn about(&mut self, message: impl Into<String>, subject: impl ToString) {
         self.subjects_of(message.into()).push(subject.to_string());
+    }
+
+    /// Takes note of a file whose values go into the scenario.
+    pub fn reads(&mut self, file: &Path) {
+        if file.metadata().is_ok_and(|it| it.mode() & 0o044 == 0) {
+            self.about(PRIVATE, file.display());
+        }
+    }
+
+    pub fn has_private_values(&self) -> bool {
+        self.0.iter().any(|it| it.0 == PRIVATE)
     }
 
     /// Lists the keys of `map` that are not `known`, nor an extension's.

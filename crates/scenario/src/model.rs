@@ -103,6 +103,12 @@ impl Scenario {
         nodes.map_while(|(id, node)| Some((id, node, node.host()?)))
     }
 
+    /// Where its file lies, unless that names another `folder`.
+    pub fn file(&self) -> Option<PathBuf> {
+        let name = std::path::Path::new(&self.sources.first()?.name);
+        Some(self.folder.join(name.file_name()?))
+    }
+
     pub fn host_count(&self) -> usize {
         self.nodes.partition_point(|node| node.host().is_some())
     }

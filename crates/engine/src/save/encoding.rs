@@ -28,7 +28,21 @@ pub fn encode_scenario(scenario: &Scenario) -> Result<Vec<u8>, String> {
 }
 
 pub fn decode_scenario(bytes: &[u8]) -> Result<Scenario, String> {
-    decode::<SavedScenario>(open(bytes, SCENARIO_VERSION)?.1).map(Into::into)
+    let scenario = decode::<SavedScenario>(open(bytes, SCENARIO_VERSION)?.1)?.into();
+    match climbing_name(&scenario) {
+        Some(name) => Err(format!("has the name {name:?}, which fits no file")),
+        None => Ok(scenario),
+    }
+}
+
+/// Output files are named after these, and a pack may come from anyone.
+fn climbing_name(scenario: &Scenario) -> Option<&String> {
+    let processes = scenario.hosts().flat_map(|it| &it.2.processes);
+    (scenario.nodes.iter().map(|it| &it.name))
+        .chain(processes.map(|it| &it.name))
+        .chain(scenario.links.iter().map(|it| &it.name))
+        .chain(scenario.radios.iter().map(|it| &it.name))
+        .find(|it| it.contains('/') || ["", ".", ".."].contains(&it.as_str()))
 }
 
 fn encode(version: u32, value: &impl Serialize) -> Result<Vec<u8>, String> {

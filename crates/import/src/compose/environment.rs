@@ -22,6 +22,7 @@ pub fn of(service: &Value, outer: &mut dyn Variables) -> Result<Values> {
             continue;
         }
         let text = Text::read(path).map_err(|it| unreadable(path, &it, Some(named_by)))?;
+        outer.reads(path);
         match file.get("format") {
             None => dotenv::read(&text, outer, &mut values)?,
             Some(format) => {

@@ -98,6 +98,12 @@ impl Project<'_> {
                 .ok()
                 .and_then(|it: f64| whole(it.ceil()));
             let cores = cores.ok_or_else(|| value.expected("a number of CPUs"))?;
+            if scalar(value)?
+                .parse()
+                .is_ok_and(|it: f64| it.fract() != 0.0)
+            {
+                notes.about("rounded `cpus` up to whole cores for", service.name);
+            }
             host.set("cores", cores.clamp(1, MOST_CORES));
         }
         if let Some(name) = key(keys, "hostname") {
@@ -134,7 +140,9 @@ impl Project<'_> {
                 return Err(service.keys.error(message));
             }
         };
-        if let Some(saved) = self.images.saved(&name) {
+        // Projects keep their builds' contexts in `images/NAME` too.
+        let is_context = |it: &std::path::PathBuf| it.join("Dockerfile").exists();
+        if let Some(saved) = self.images.saved(&name).filter(|it| !is_context(it)) {
             return Ok((self.input.for_scenario(&saved), true));
         }
         let source = named.map(to_pull).transpose()?;
@@ -172,23 +180,10 @@ impl Project<'_> {
         if let Some(target) = text("target")? {
             words.extend(["--target".to_owned(), target.to_owned()]);
         }
-        let arguments = key(build, "args");
-        let pairs = arguments.and_then(|it| it.entries("a map").ok());
-        let listed = arguments.filter(|_| pairs.is_none()).map(Value::items);
-        for item in listed.unwrap_or_default() {
-            words.extend(["--build-arg".to_owned(), scalar(item)?.to_owned()]);
-        }
-        for pair in pairs.unwrap_or_default() {
-            let value = key(arguments.unwrap_or(build), &pair.key)
-                .map(scalar)
-                .transpose()?;
-            let value = value.map(|it| format!("={it}")).unwrap_or_default();
-            words.extend(["--build-arg".to_owned(), format!("{}{value}", pair.key)]);
-        }
         words.push(context.to_owned());
-        let is_plain = |it: &&_| ["context", "dockerfile", "target", "args"].contains(it);
+        let is_plain = |it: &&_| ["context", "dockerfile", "target"].contains(it);
         if !(build.entries("a map")?.iter().map(|it| &*it.key)).all(|it| is_plain(&it)) {
-            // Only Compose knows how to pass on the rest.
+            // Only Compose knows how to pass on the rest, and `args` may hold secrets.
             let file = self.input.path.display().to_string();
             words = ["docker", "compose", "-f", &file, "build"]
                 .map(str::to_owned)

@@ -31,6 +31,10 @@ pub struct Scope<'a> {
 }
 
 impl Variables for Scope<'_> {
+    fn reads(&mut self, file: &Path) {
+        self.notes.reads(file);
+    }
+
     fn get(&mut self, name: &str) -> Option<String> {
         let own = env::var(name).ok();
         if own.is_some() {
@@ -83,6 +87,11 @@ pub fn load(input: &Input, options: &Options, notes: &mut Notes) -> Result<Loade
     let env_files = options.env_files.iter().map(|it| absolute(it));
     let env_files = env_files.collect::<Result<Vec<_>>>()?;
     let mut values = loader.variables(&Values::new(), &env_files, &input.folder)?;
+    if values.contains_key("COMPOSE_FILE") {
+        loader
+            .notes
+            .say("ignored `COMPOSE_FILE`: name further files after the first");
+    }
     let name = loader.name(&files, &values)?;
     values.insert(PROJECT_NAME.to_owned(), name.clone());
     let root = loader.project(&files, &input.folder, &values, None)?;
@@ -110,6 +119,7 @@ impl Loader<'_> {
         let mut values = Values::new();
         for path in files.iter().chain(&usual) {
             let text = Text::read(path).map_err(|it| unreadable(path, &it, None))?;
+            self.notes.reads(path);
             dotenv::read(&text, &mut self.scope(outer), &mut values)?;
         }
         values.extend(outer.clone());

@@ -87,6 +87,9 @@ pub(super) fn plan(project: &Project, draft: &mut Draft, notes: &mut Notes) -> R
         });
         let is_shared = hosts.len() > 1;
         if is_shared {
+            let message = "several hosts mount these volumes, so each holds 2GiB, loses nothing in \
+                a crash, and carries no Unix socket from one host to another";
+            notes.about(message, &name);
             let mut volume = Map::default().with("size", VOLUME);
             if let Store::Bound(path) = store
                 && is_filled(path)
@@ -112,6 +115,9 @@ pub(super) fn plan(project: &Project, draft: &mut Draft, notes: &mut Notes) -> R
         {
             let mut mount = match source {
                 Source::File(path) => {
+                    if *is_read_only {
+                        notes.about("a host may write to its copy of these files", target);
+                    }
                     files.put(target, from(path));
                     continue;
                 }
@@ -223,6 +229,10 @@ fn mounts(project: &Project, index: usize, notes: &mut Notes) -> Result<Mounts> 
         let size = size.map_or(Some(TMPFS), units::parse_size);
         let source = Source::Memory(size.ok_or_else(|| item.expected("a `size`, such as `64m`"))?);
         let is_read_only = options.split(',').any(|it| it == "ro");
+        let is_kept = |it: &str| matches!(it, "" | "ro" | "rw") || it.starts_with("size=");
+        for option in options.split(',').filter(|it| !is_kept(it)) {
+            notes.about("dropped from `tmpfs`", format!("`{option}`"));
+        }
         all.insert(
             inside("/", target),
             Mount {
@@ -261,6 +271,9 @@ fn source(
     let name = named.map(scalar).transpose()?;
     let store = match (scalar(kind)?, named.zip(name)) {
         ("tmpfs", _) => {
+            if let Some(options) = key(mount, "tmpfs") {
+                notes.drop_other_keys(options, "`tmpfs`", &["size"])?;
+            }
             let size = nested(mount, &["tmpfs", "size"]).map_or(Ok(TMPFS), units::size)?;
             return Ok(Some(Source::Memory(size)));
         }

@@ -28,12 +28,14 @@ impl Column {
     pub const SECONDS: Self = Self {
         names: "time timestamp t ts seconds",
         unit: "seconds",
-        other_units: "ms msec millis milliseconds us µs μs usec microseconds ns nanoseconds minutes",
+        other_units: "ms msec millis milliseconds us µs μs usec microseconds ns nanoseconds \
+            min mins minutes h hours",
     };
     pub const MILLISECONDS: Self = Self {
         names: "time timestamp t ts ms milliseconds",
         unit: "milliseconds",
-        other_units: "s sec secs seconds us µs μs usec microseconds ns nanoseconds minutes",
+        other_units: "s sec secs seconds us µs μs usec microseconds ns nanoseconds \
+            min mins minutes h hours",
     };
     pub const SLOTS: Self = Self {
         names: "time t slot slots",
@@ -140,7 +142,7 @@ impl DataFile<'_> {
         let (mut header, mut first) = (Row::default(), Row::default());
         for row in sheet.rows() {
             self.check_quotes(&row)?;
-            if is_data(&row) {
+            if is_data(&row) || is_data_under(&header, &row, table) {
                 first = row;
                 break;
             } else if is_heading(&row, table) {
@@ -149,16 +151,9 @@ impl DataFile<'_> {
         }
         let is_spaced = sheet.delimiter == b' ';
         let fits = header.cells.len() >= first.cells.len() && !header.cells.is_empty();
-        let named = |column: &Column| {
-            let cells = header.cells.iter().enumerate();
-            let mut found = cells.filter(|(_, cell)| word_in(cell, column.names).is_some());
-            let only = found.next().filter(|_| found.next().is_none());
-            only.map(|(position, _)| position)
-        };
-        let named: Vec<_> = table.columns.iter().map_while(named).collect();
-        let is_named = named.len() == table.columns.len()
-            && named.first() != named.get(1)
-            && (header.cells.len() == first.cells.len() || fits && !is_spaced);
+        let named = named_positions(&header, table);
+        let is_named =
+            !named.is_empty() && (header.cells.len() == first.cells.len() || fits && !is_spaced);
         let positions = match is_named {
             true => named,
             false => {
@@ -225,6 +220,27 @@ impl Layout {
         }
         ((table.required..=table.columns.len()).contains(&cells.len())).then_some(cells)
     }
+}
+
+/// By column, or none unless the header names each once.
+fn named_positions(header: &Row, table: &Table) -> Vec<usize> {
+    let position = |column: &Column| {
+        let cells = header.cells.iter().enumerate();
+        let mut found = cells.filter(|(_, cell)| word_in(cell, column.names).is_some());
+        let only = found.next().filter(|_| found.next().is_none());
+        only.map(|(position, _)| position)
+    };
+    let named: Vec<_> = table.columns.iter().map_while(position).collect();
+    match named.len() == table.columns.len() && named.first() != named.get(1) {
+        true => named,
+        false => Vec::new(),
+    }
+}
+
+/// Whether it has a number in a column that the header names, whatever it starts with.
+fn is_data_under(header: &Row, row: &Row, table: &Table) -> bool {
+    let has_number = |&at: &usize| row.cells.get(at).is_some_and(|it| is_numeric(it));
+    named_positions(header, table).iter().any(has_number)
 }
 
 /// Whether its first cell is nothing but a number, or several.

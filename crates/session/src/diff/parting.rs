@@ -152,9 +152,13 @@ fn repetition(run: &Finished, scenario: &Scenario, name: &Path) -> (Option<Strin
         && run
             .inputs
             .as_ref()
-            .is_none_or(|it| it.origin.pack.is_none())
+            .is_none_or(|it| it.origin.pack.is_none() && it.check_files().is_ok())
         && run.summary.unrepeatable_because.is_empty();
-    let Some((file, sets)) = scenario.sources.split_first().filter(|_| is_plain) else {
+    // A file that has been edited since would give another run.
+    let is_unedited = |file: &PathBuf| {
+        std::fs::read_to_string(file).is_ok_and(|it| it == scenario.sources[0].text)
+    };
+    let Some(file) = scenario.file().filter(|it| is_plain && is_unedited(it)) else {
         let pack = operand(&name.with_extension("pack"));
         let words = [
             "pack".into(),
@@ -167,9 +171,6 @@ fn repetition(run: &Finished, scenario: &Scenario, name: &Path) -> (Option<Strin
             vec!["run".into(), pack],
         );
     };
-    let file = scenario
-        .folder
-        .join(Path::new(&file.name).file_name().unwrap_or_default());
     let mut words = vec![
         "run".into(),
         file.into(),
@@ -177,7 +178,8 @@ fn repetition(run: &Finished, scenario: &Scenario, name: &Path) -> (Option<Strin
         scenario.seed.to_string().into(),
     ];
     words.extend(
-        sets.iter()
+        scenario.sources[1..]
+            .iter()
             .flat_map(|it| ["--set".into(), it.text.clone().into()]),
     );
     (None, words)

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use netlapse_content::FOLDER;
 use netlapse_engine::{Resumption, pack_programs};
 use netlapse_inputs::pack::{Contents, Draft};
-use netlapse_inputs::{Facts, Manifest, Name, list};
+use netlapse_inputs::{Manifest, Name, list};
 use netlapse_scenario::Scenario;
 use netlapse_units::Time;
 
+use super::privacy::{private_files, real};
 use super::probe;
 use crate::context::Context;
 use crate::finished::Finished;
@@ -60,11 +61,11 @@ fn gather(run: Finished, settings: &Settings, context: &Context<'_>) -> Result<R
     inputs.check_files().map_err(changed)?;
     let scenario = recipe.scenario()?;
     probe::add_tools(&mut inputs, &scenario, &settings.with, context)?;
-    let private = private_files(&inputs);
+    let private = private_files(&inputs, &scenario);
     if !(private.is_empty() || settings.private) {
         return Err(Status::Usage.because(format!(
             "only their owner may read these files; --private takes them too:\n  {}",
-            list(private.iter().map(|it| it.display()), "\n  ")
+            list(private.iter(), "\n  ")
         )));
     }
 
@@ -115,38 +116,6 @@ fn gather(run: Finished, settings: &Settings, context: &Context<'_>) -> Result<R
         files: taken(&inputs),
         others,
     })
-}
-
-fn real(inputs: &Manifest, path: &Name) -> PathBuf {
-    inputs
-        .origin
-        .view
-        .real(path.path())
-        .unwrap_or(path.clone().into())
-}
-
-fn private_files(inputs: &Manifest) -> Vec<PathBuf> {
-    // Guests see the user's own group as root's. Any other guards secrets, as `shadow` does.
-    let is_closed = |facts: &Facts, right: u32| {
-        facts.mode & right == 0 && (facts.mode & right << 3 == 0 || facts.owner[1] != 0)
-    };
-    // Many users close their home, and that says nothing about any one file in it.
-    let home = std::env::home_dir().and_then(|it| it.canonicalize().ok());
-    let is_guard = |folder: &Path| {
-        let folder = Name::new(folder);
-        let real = real(inputs, &folder);
-        inputs.facts(&folder).is_some_and(|it| is_closed(it, 0o1))
-            && !inputs.origin.view.folder.starts_with(&real)
-            && Some(real) != home
-    };
-    let is_private = |path: &Name| {
-        let is_guarded = || path.path().ancestors().skip(1).any(is_guard);
-        inputs
-            .facts(path)
-            .is_some_and(|it| is_closed(it, 0o4) || is_guarded())
-    };
-    let files = inputs.read_files().filter(|it| is_private(it.0));
-    files.map(|(path, _)| real(inputs, path)).collect()
 }
 
 fn taken(inputs: &Manifest) -> Vec<(PathBuf, u64)> {
