@@ -139,7 +139,7 @@ def test_what_fails_early_changes_nothing_and_says_why(lab, saved):
     assert "/nope" in lab.run(NEW, out="res", env={"NETLAPSE_KERNEL": "/nope"}, status=3).stderr
     assert "cannot replay" in lab.run(NEW, "--replay", "res", out="res", status=2).stderr
     starved = host(memory="64MiB", sysctl={"vm.panic_on_oom": 1, "vm.min_free_kbytes": 200_000})
-    assert "oom-killer" in lab.run({"hosts": {"a": starved}}, out="res", status=3).stderr
+    assert "Out of memory" in lab.run({"hosts": {"a": starved}}, out="res", status=3).stderr
     assert files(saved) == before
 
 

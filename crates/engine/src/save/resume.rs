@@ -114,7 +114,7 @@ impl Resumption {
             }
             origin.pack = pack.as_ref().map(|it| Name::new(&it.folder));
         }
-        if pack.is_none() {
+        if pack.is_none() && state.needs.inputs.is_some() {
             // The cache may have been cleared since.
             crate::roots::unpack(&scenario, &|| false)?;
         }

@@ -61,7 +61,7 @@ impl Folder {
                 bursts: bursts.map(|path| spool.add(path)),
                 streams: names.map(|name| spool.add(folder.join(name))).collect(),
                 journals: [Journal::History, Journal::Assertions]
-                    .map(|it| spool.add(folder.join(journal_name(it)))),
+                    .map(|it| spool.add_optional(folder.join(journal_name(it)))),
                 folder,
             });
         }

@@ -26,7 +26,8 @@ struct Spooled {
     /// From the output folder.
     name: PathBuf,
     pending: Vec<u8>,
-    exists: bool,
+    /// It has yet to be made, even if it stays empty.
+    is_owed: bool,
 }
 
 impl Spool {
@@ -44,9 +45,16 @@ impl Spool {
         self.files.push(Spooled {
             name,
             pending: Vec::new(),
-            exists: false,
+            is_owed: true,
         });
         self.files.len() - 1
+    }
+
+    /// A file that is not made if it stays empty.
+    pub fn add_optional(&mut self, name: PathBuf) -> FileId {
+        let id = self.add(name);
+        self.files[id].is_owed = false;
+        id
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Path> {
@@ -86,7 +94,7 @@ impl Spool {
     /// Flushes, and makes the files that stayed empty.
     pub fn close(&mut self) -> io::Result<()> {
         let (flushed, out) = (self.flush(), self.home.path());
-        let missing = self.files.iter_mut().filter(|file| !file.exists);
+        let missing = self.files.iter_mut().filter(|file| file.is_owed);
         missing.map(|it| it.write(&out)).fold(flushed, Result::and)
     }
 }
@@ -94,7 +102,7 @@ impl Spool {
 impl Spooled {
     fn write(&mut self, out: &Path) -> io::Result<()> {
         let (bytes, path) = (std::mem::take(&mut self.pending), out.join(&self.name));
-        self.exists = true;
+        self.is_owed = false;
         let file = OpenOptions::new().append(true).create(true).open(&path);
         let written = file.and_then(|mut file| file.write_all(&bytes));
         written.map_err(cannot_write(&path))

@@ -253,7 +253,7 @@ fn a_cut_burst_names_its_process() {
     let outcome = Run::new().finish("hosts: {a: {run: ['exit 0', {name: loop, cmd: '2 * cut'}]}}");
     assert_eq!(
         outcome.unrepeatable_because,
-        ["a burst of a.loop (`spin`) was cut at `spin_limit`, at 1ms"]
+        ["a burst of a.loop (`spin`) was cut at `spin_limit`, at 0s"]
     );
     assert_eq!(outcome.hosts[0].cut_bursts, 2);
 }

@@ -17,7 +17,7 @@ pub fn facts() -> Facts {
     }
     trace!(Order Report);
     trace!(ActivityKind Aqm Change Command Content Entry Handling IpAddr Piece Probe Queue);
-    trace!(Backing Leaf Restart Root SocketAddr Status);
+    trace!(Backing Harm Leaf Restart Root SocketAddr Status);
     let mut types = tracer.registry_unchecked();
     // It is serde's own, and has a variant that only Windows can read.
     types.remove("OsString");

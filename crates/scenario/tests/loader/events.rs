@@ -78,7 +78,7 @@ fn bad_events() {
         - »{at: 1s, heal: all} => no partition to heal
         - {at: 1s, partition: [db, »db2]} => `db2` is on two sides
         - {at: 1s, partition: »[[db1, db2]]} => two sides or more
-        - {at: 1s, crash: db1, for: »1s} => `for` goes with `pause`
+        - {at: 1s, crash: db1, for: »1s} => or `threads`, not `crash`
         - »{at: 1s, pause: db1} => needs `for`
         - {at: 1s, clock: »db1} => needs `step` or `drift`
         - {at: 1s, clock: db1, drift: »50} => `100000ppm`
