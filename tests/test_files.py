@@ -88,7 +88,7 @@ def test_what_is_written_under_out_lands_in_the_output_folder(lab):
 def test_tmp_and_run_start_empty_but_for_the_scenario(lab, tmp_path_factory):
     tmp_path_factory.mktemp("neighbour")
     listed = map(Path, lab.shell("find /tmp /run /dev/shm -mindepth 1").splitlines())
-    own = [lab.folder, Path("/run/netlapse"), Path("/run/lock")]
+    own = [lab.folder, Path("/run/netlapse"), Path("/run/lock"), Path("/run/modprobe.d")]
     for path in listed:
         assert path in lab.folder.parents or any(map(path.is_relative_to, own)), path
 

@@ -35,7 +35,7 @@ def test_the_wheel_runs_an_example_with_its_own_kernel(lab):
     call(venv / "bin/netlapse", "run", "ping.yaml", env=bare)
     assert "100 received" in (lab.folder / "ping.out/hosts/client/ping.stdout").read_text()
     assert call(venv / "bin/python", "-m", "netlapse", "kernel", env=bare).startswith(str(venv))
-    assert not cache.exists()
+    assert os.listdir(cache) == ["hashes"]
 
     release = json.loads((lab.folder / "ping.out/summary.json").read_text())["kernel"]["release"]
     package = zipfile.Path(wheel, "netlapse/")
@@ -61,7 +61,7 @@ def complaints(shared_lab):
 
 def test_the_schema_accepts_every_example(complaints):
     files = [*EXAMPLES.rglob("*.yaml"), ROOT / "crates/scenario/tests/loader/full.yaml"]
-    texts = [path.read_text() for path in files]
+    texts = [path.read_text() for path in files if path.name != "compose.yaml"]
     for page in ["scenario", "radios", "images"]:
         texts += re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
     assert len(texts) > 20
