@@ -62,6 +62,7 @@ struct Container {
 pub fn convert(input: &Input, options: &Options, notes: &mut Notes) -> Result<Draft> {
     let loaded = &load::load(input, options, notes)?;
     notes.drop_other_keys(&loaded.root, "the file", SECTIONS)?;
+    note_namesakes(&loaded.root, notes)?;
     let mut draft = Draft::default();
     draft.settings = Map::default()
         .with("until", "5min")
@@ -89,6 +90,19 @@ pub fn convert(input: &Input, options: &Options, notes: &mut Notes) -> Result<Dr
     ports::publish(&project, &mut draft, notes)?;
     notes.say("services have no end, so the run stops at 5min, or when the checks that you add under `run` have ended");
     Ok(draft)
+}
+
+/// Docker takes volumes or networks of one `name` for one.
+fn note_namesakes(root: &Value, notes: &mut Notes) -> Result<()> {
+    for section in ["volumes", "networks"] {
+        let mut seen = std::collections::BTreeSet::new();
+        let names = entries(root, section)?.iter();
+        let names = names.filter_map(|it| key(&it.value, "name")?.as_text());
+        for name in names.filter(|it| !seen.insert(*it)) {
+            notes.about(format!("{section} of one `name` stay apart"), name);
+        }
+    }
+    Ok(())
 }
 
 fn services<'a>(

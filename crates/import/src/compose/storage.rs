@@ -320,7 +320,7 @@ fn bind(project: &Project, path: &Path, notes: &mut Notes) -> Option<Source> {
         Some(Source::Folder(path.to_owned()))
     } else {
         notes.about(
-            "these binds are empty or missing, and became volumes",
+            "these binds are empty or missing, and became separate volumes",
             path.display(),
         );
         Some(Source::Store(Store::Bound(path.to_owned()), true))

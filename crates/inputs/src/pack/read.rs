@@ -130,11 +130,10 @@ impl Archive {
     pub fn check(&mut self) -> io::Result<()> {
         let (mut body, mut manifest) = (self.body()?, Vec::new());
         for member in &self.members {
-            let fits =
-                match member.name == Name::new(FILE) && member.size <= 4 * INDEX_LIMIT.bytes() {
-                    true => copy(&mut body, &mut manifest, member),
-                    false => copy(&mut body, &mut io::sink(), member),
-                };
+            let fits = match member.name == Name::new(FILE) {
+                true => copy(&mut body, &mut manifest, member),
+                false => copy(&mut body, &mut io::sink(), member),
+            };
             if !matches!(fits, Ok(true)) {
                 return refuse(format!("its {:?} is damaged", member.name.path()));
             }
@@ -193,8 +192,10 @@ fn check_index(members: &[Member]) -> io::Result<()> {
         ));
     }
     let mut names = BTreeSet::new();
-    for Member { name, .. } in members {
-        if !name.leads_down() {
+    for Member { name, size, .. } in members {
+        if *name == Name::new(FILE) && *size > 4 * INDEX_LIMIT.bytes() {
+            return refuse("its manifest is past the limit of 256MiB");
+        } else if !name.leads_down() {
             return refuse(format!("the name {:?} leads out of it", name.path()));
         } else if name.bytes().len() > LONGEST_NAME || !names.insert(name.path()) {
             return refuse(format!(

@@ -112,6 +112,9 @@ fn describe(name: &Name, contents: &Contents) -> io::Result<Member> {
         Contents::File(path) => {
             let unread = |why| io::Error::other(format!("cannot read {}: {why}", path.display()));
             let (hash, stamp) = hash_and_stamp(path, &|| false).map_err(unread)?;
+            if name.path().starts_with("files") && name.path() != contents_path(hash) {
+                return Err(io::Error::other(format!("{} has changed", path.display())));
+            }
             (hash, stamp.size)
         }
     };
