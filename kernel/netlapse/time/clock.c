@@ -17,6 +17,8 @@
 
 /* A round of ksoftirqd is up to 3,000 packets. */
 #define FREE_ROUNDS	4
+/* So many rounds that a woken thread cut short count as one, as RCU's may cut every one. */
+#define SHORT_ROUNDS	64
 #define ROUND_NS	NSEC_PER_MSEC
 
 struct nl_running nl_running __cacheline_aligned = { .task = &init_task };
@@ -159,7 +161,8 @@ void nl_softirq_round(void)
 
 	if (!local_softirq_pending())
 		this_cpu_write(rounds, 0);
-	else if (!need_resched() && this_cpu_inc_return(rounds) > FREE_ROUNDS)
+	else if (this_cpu_add_return(rounds, need_resched() ? 1 : SHORT_ROUNDS) >
+		 FREE_ROUNDS * SHORT_ROUNDS)
 		__ndelay(ROUND_NS);
 }
 
