@@ -297,5 +297,12 @@ def test_diff_names_a_seed_and_a_delay_and_finds_the_frames(lab):
     assert "the digests agree" in lab.netlapse("diff", "far", "far-pcap").stdout
 
 
+def test_diff_does_not_offer_to_repeat_a_run_from_an_edited_file(lab):
+    runs = [lab.run(pair(host("ping -c1 b"), delay=delay)) for delay in ("10ms", "20ms")]
+    text = diff(lab, *runs)
+    assert f"netlapse pack {runs[0].out.name} " in text
+    assert f"netlapse pack {runs[1].out.name} " not in text
+
+
 def test_diff_refuses_what_is_no_run(lab):
     assert "not the output folder" in lab.netlapse("diff", ".", ".", status=2).stderr

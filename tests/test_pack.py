@@ -112,6 +112,13 @@ def test_a_damaged_pack_is_refused_and_writes_nothing(lab, shared_lab, packed):
         assert os.listdir(lab.folder) == ["bad.pack"]
 
 
+def test_a_host_whose_name_climbs_out_is_refused(lab):
+    result = lab.run({"hosts": {"q" * 12: host("true")}})
+    recipe = result.out / ".recipe"
+    recipe.write_bytes(recipe.read_bytes().replace(b"q" * 12, b"../../escape"))
+    assert '"../../escape", which fits no file' in pack(lab, result, status=2).stderr
+
+
 def test_a_private_or_changed_file_is_refused(lab):
     file = project(lab, {"hosts": {"a": host("cat key")}}, key="secret")
     key = lab.folder / "project/key"
