@@ -39,11 +39,18 @@ def call(lab, program, *arguments, out=None, status=0, kernel=None, launcher=())
     return lab.adopt(Running(command, lab.folder, lab.folder / out, None)).finish(status)
 
 
+def queues(result):
+    """Without the lengths, in which the release does not count what a host's card holds."""
+    lines = (result.out / "queues.csv").read_text().splitlines()
+    return [cells[:4] + cells[7:] for cells in (line.split(",") for line in lines)]
+
+
 def assert_ends_alike(ours, theirs):
     assert_holds(ours.summary, theirs.summary, REAL | {"ranks", "resumed_from"})
-    left_out = ("checkpoints", "summary.json", "report.html", ".left")
+    left_out = ("checkpoints", "summary.json", "report.html", ".left", "queues.csv")
     files, expected = (contents(it.out, left_out) for it in (ours, theirs))
     assert [name for name, it in expected.items() if files.get(name) != it] == []
+    assert queues(ours) == queues(theirs)
 
 
 @pytest.fixture(scope="module")
