@@ -18,8 +18,7 @@ pub struct Terms {
     pub calm: Time,
     /// When the checks begin.
     pub verdict: Time,
-    pub has_daemons: bool,
-    pub(crate) daemon_hosts: Vec<NodeId>,
+    pub daemon_hosts: Vec<NodeId>,
     pub(crate) targets: Vec<NodeId>,
     pub(crate) bystanders: Vec<NodeId>,
     /// Each kind, with the targets that it can hit.
@@ -96,7 +95,6 @@ impl Terms {
             start,
             calm: start + span,
             verdict: start + span + settle,
-            has_daemons: !usual.is_empty(),
             daemon_hosts: usual,
             harms: kinds.filter_map(reach).collect(),
             bystanders: hosts.filter(|it| !targets.contains(it)).collect(),

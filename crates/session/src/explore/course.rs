@@ -219,7 +219,8 @@ impl Course {
         let is_checking = |it: &Role| matches!(it, Role::Check | Role::Eventually | Role::Finally);
         let is_checking = running.iter().any(is_checking);
         let has_more = self.harness.as_ref().is_some_and(|it| !it.is_over());
-        let is_batch = !terms.has_daemons && setting.scenario().explore.checks.is_empty();
+        let is_batch =
+            terms.daemon_hosts.is_empty() && setting.scenario().explore.checks.is_empty();
         let is_late = now >= terms.verdict
             || is_batch
                 && self

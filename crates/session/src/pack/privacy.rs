@@ -18,6 +18,8 @@ pub fn private_files(inputs: &Manifest, scenario: &Scenario) -> BTreeSet<String>
     let read = BTreeSet::from_iter(inputs.read_files().map(|it| real(inputs, it.0)));
     let mut paths = closed_to_guests(inputs);
     if inputs.origin.pack.is_none() {
+        let cache = netlapse_cache::folder().and_then(|it| it.canonicalize().ok());
+        let is_cached = |path: &Path| cache.as_ref().is_some_and(|it| path.starts_with(it));
         // Guests do not see the folders above what they copy or mount.
         let is_guard = |it: &Path| may_guard(inputs, it) && lacks(it, 0o011);
         let is_guarded = |it: &&PathBuf| !is_cached(it) && it.ancestors().skip(1).any(is_guard);
@@ -39,11 +41,6 @@ pub fn private_files(inputs: &Manifest, scenario: &Scenario) -> BTreeSet<String>
 
 fn lacks(path: &Path, rights: u32) -> bool {
     fs::metadata(path).is_ok_and(|it| it.mode() & rights == 0)
-}
-
-fn is_cached(path: &Path) -> bool {
-    let cache = netlapse_cache::folder().and_then(|it| it.canonicalize().ok());
-    cache.is_some_and(|it| path.starts_with(it))
 }
 
 /// Many users close their home, and that says nothing about any one file in it.
