@@ -133,6 +133,15 @@ def test_a_private_or_changed_file_is_refused(lab):
     assert f"{key} has other contents" in pack(lab, result, "--private", status=3).stderr
 
 
+def test_a_private_data_file_is_refused(lab):
+    scenario = pair(host("true"), host("true"))
+    scenario["links"][0]["trace"] = "link.trace"
+    file = project(lab, scenario)
+    trace = lab.write("1\n2\n", "project/link.trace")
+    trace.chmod(0o600)
+    assert f"--private takes them too:\n  {trace}" in pack(lab, lab.run(file), status=2).stderr
+
+
 def test_a_file_in_a_closed_folder_is_private_too(lab):
     file = project(lab, {"hosts": {"a": host("cat open vault/token")}}, open="plain")
     (lab.folder / "project/vault").mkdir(0o700)

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use netlapse_inputs::pack::Pack;
+use netlapse_inputs::pack::{Pack, RECIPE_MEMBER};
 use netlapse_inputs::{Manifest, list};
 use netlapse_report::Summary;
 
@@ -12,8 +12,7 @@ use crate::folder::{CONTROL_LOG, RECORDING};
 use crate::recipe::{self, Recipe};
 use crate::status::{Failure, Status};
 
-/// Members of a pack: the recipe, and the folder of the checkpoint that its run went on from.
-pub const RECIPE_MEMBER: &str = "recipe";
+/// In a pack, the folder of the checkpoint that its run went on from.
 pub const ORIGIN: &str = "origin";
 
 #[derive(Clone)]
@@ -28,7 +27,7 @@ pub struct Packed {
 
 impl Packed {
     pub fn open(file: &Path, is_original: bool) -> Result<Self, Failure> {
-        let pack = Arc::new(Pack::open(file)?);
+        let pack = Arc::new(Pack::open(file, &vet)?);
         let none = || Status::Usage.because(format!("{} holds no run", file.display()));
         Ok(Self {
             recipe: recipe::read(&pack.folder.join(RECIPE_MEMBER))?.ok_or_else(none)?,
@@ -55,6 +54,12 @@ impl Packed {
         (self.is_original && summary.ending.is_natural() && packed != own)
             .then(|| format!("this is not the run that was packed, whose digest is {packed}"))
     }
+}
+
+/// Output files are named after what a scenario holds, so one that is unfit is not even unpacked.
+fn vet(recipe: &[u8]) -> Result<(), String> {
+    let scenario = recipe::decode::<Recipe>(recipe)?.scenario();
+    scenario.map(drop).map_err(|it| it.message)
 }
 
 pub fn note_on_missed(inputs: &Manifest) -> Option<String> {

@@ -27,6 +27,9 @@ pub struct Recipe {
     pub driven_from: Option<Time>,
     /// In a pack, that which a run of it should give.
     pub digest: Option<String>,
+    /// The files that the scenario was read from, whose contents it holds.
+    #[serde(default)]
+    pub sources: Vec<Name>,
 }
 
 /// The checkpoint that a run went on from.
@@ -44,12 +47,14 @@ impl Recipe {
         scenario: &Scenario,
         from: Option<Fork>,
         driven_from: Option<Time>,
+        sources: Vec<Name>,
     ) -> io::Result<Self> {
         Ok(Self {
             scenario: encode_scenario(scenario).map_err(io::Error::other)?.into(),
             from,
             driven_from,
             digest: None,
+            sources,
         })
     }
 
@@ -72,9 +77,11 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Failure> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read.map_err(|why| unread(why.to_string()))?,
     };
+    decode(&bytes).map_err(unread)
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let unknown = "it is damaged, or of a later netlapse";
-    let body = bytes
-        .strip_prefix(HEADER)
-        .ok_or_else(|| unread(unknown.to_owned()))?;
-    ciborium::from_reader(body).map_err(|why| unread(format!("{unknown} ({why})")))
+    let body = bytes.strip_prefix(HEADER).ok_or(unknown)?;
+    ciborium::from_reader(body).map_err(|why| format!("{unknown} ({why})"))
 }

@@ -81,6 +81,7 @@ pub(crate) struct Run<'a> {
     pub options: Options,
     pub folder: Arc<OutputFolder>,
     summary: Summary,
+    sources: Vec<Name>,
     pub context: &'a Context<'a>,
     pub driven_from: Option<Time>,
     /// The pack whose run this is to repeat.
@@ -122,6 +123,7 @@ impl<'a> Run<'a> {
                 ..settings.options(folder.staging())
             },
             summary: start.summary.clone(),
+            sources: start.sources(),
             folder,
             context,
             driven_from: None,
@@ -245,7 +247,12 @@ impl<'a> Run<'a> {
             .write(TRAILS, |file| recipe::write(&outcome.trails, file))?;
         self.folder.write(RECIPE, |file| {
             recipe::write(
-                &Recipe::new(origin.scenario(), fork, self.driven_from)?,
+                &Recipe::new(
+                    origin.scenario(),
+                    fork,
+                    self.driven_from,
+                    self.sources.clone(),
+                )?,
                 file,
             )
         })

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use netlapse_content::{self as content, FOLDER, Store};
 use netlapse_engine::{self as engine, Control, Driver, Options, Outcome, Resumption};
+use netlapse_inputs::Name;
 use netlapse_inputs::pack::is_pack;
 use netlapse_net::Plan;
 use netlapse_report::{KernelIdentity, ResumedFrom, Summary};
@@ -210,6 +211,19 @@ impl Start {
         self.origin
             .checkpoint()
             .map_or(Time::ZERO, |from| from.time)
+    }
+
+    /// The files whose contents a pack of the run would hold in its scenario.
+    pub(crate) fn sources(&self) -> Vec<Name> {
+        let files = self
+            .file
+            .iter()
+            .chain(&self.data)
+            .filter(|_| self.packed.is_none());
+        files
+            .flat_map(|it| it.canonicalize())
+            .map(Name::new)
+            .collect()
     }
 
     pub(crate) fn add_inputs(&self, inputs: &mut Inputs) {

@@ -13,6 +13,9 @@ use crate::name::Name;
 pub const FORMAT: u32 = 1;
 pub const HEADER_SIZE: usize = 64;
 
+/// The member that says how the run starts.
+pub const RECIPE_MEMBER: &str = "recipe";
+
 /// Limits on what a pack may unpack to. The variable replaces the first.
 pub const LIMIT: Size = Size::from_bytes(16 << 30);
 pub const LIMIT_VARIABLE: &str = "NETLAPSE_PACK_LIMIT";

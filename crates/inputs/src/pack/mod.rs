@@ -7,7 +7,7 @@ mod tests;
 mod write;
 
 pub use crate::machine::is_pack;
-pub use format::Error;
 pub(crate) use format::contents_path;
+pub use format::{Error, RECIPE_MEMBER};
 pub use read::Pack;
 pub use write::{Contents, Draft};

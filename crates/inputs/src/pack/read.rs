@@ -10,7 +10,7 @@ use netlapse_units::Size;
 
 use super::format::{
     Error, HEADER_SIZE, Header, INDEX_LIMIT, LIMIT, LIMIT_VARIABLE, MOST_MEMBERS, Member,
-    contents_path, copy,
+    RECIPE_MEMBER, contents_path, copy,
 };
 use crate::hashes::{hash_file, open_regular};
 use crate::machine::MARKER;
@@ -29,8 +29,8 @@ pub struct Pack {
 }
 
 impl Pack {
-    /// Writes nothing unless the whole pack is sound.
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    /// Writes nothing unless the whole pack is sound, and `vet` takes its recipe.
+    pub fn open(path: &Path, vet: &dyn Fn(&[u8]) -> Result<(), String>) -> Result<Self, Error> {
         let refused = |why| Error::Refused(format!("cannot use {}: {why}", path.display()));
         let mut archive = Archive::open(path).map_err(|it| refused(it.to_string()))?;
         let packs = netlapse_cache::folder().and_then(|it| path::absolute(it.join("packs")).ok());
@@ -38,7 +38,8 @@ impl Pack {
         let packs = packs.ok_or_else(|| Error::Machine(none.to_owned()))?;
         let folder = packs.join(archive.header.checksum.to_string());
         if !archive.is_in(&folder) {
-            archive.check().map_err(|it| refused(it.to_string()))?;
+            let recipe = archive.check().map_err(|it| refused(it.to_string()))?;
+            vet(&recipe).map_err(refused)?;
             archive.unpack(&packs, &folder).map_err(|why| {
                 Error::Machine(format!("cannot unpack into {}: {why}", packs.display()))
             })?;
@@ -126,13 +127,14 @@ impl Archive {
         zstd::Decoder::new(self.file.try_clone()?)
     }
 
-    /// A dry run, as checksums do not show that the body is what the index says.
-    pub fn check(&mut self) -> io::Result<()> {
-        let (mut body, mut manifest) = (self.body()?, Vec::new());
+    /// A dry run, as checksums do not show that the body is what the index says. Gives the recipe.
+    pub fn check(&mut self) -> io::Result<Vec<u8>> {
+        let (mut body, mut manifest, mut recipe) = (self.body()?, Vec::new(), Vec::new());
         for member in &self.members {
-            let fits = match member.name == Name::new(FILE) {
-                true => copy(&mut body, &mut manifest, member),
-                false => copy(&mut body, &mut io::sink(), member),
+            let fits = match member.name.path().to_str() {
+                Some(FILE) => copy(&mut body, &mut manifest, member),
+                Some(RECIPE_MEMBER) => copy(&mut body, &mut recipe, member),
+                _ => copy(&mut body, &mut io::sink(), member),
             };
             if !matches!(fits, Ok(true)) {
                 return refuse(format!("its {:?} is damaged", member.name.path()));
@@ -153,7 +155,7 @@ impl Archive {
             .find(|it| !held.contains(&(&contents_path(it.1), it.1)))
         {
             Some((path, _)) => refuse(format!("it lacks the contents of {:?}", path.path())),
-            None => Ok(()),
+            None => Ok(recipe),
         }
     }
 
@@ -193,8 +195,8 @@ fn check_index(members: &[Member]) -> io::Result<()> {
     }
     let mut names = BTreeSet::new();
     for Member { name, size, .. } in members {
-        if *name == Name::new(FILE) && *size > 4 * INDEX_LIMIT.bytes() {
-            return refuse("its manifest is past the limit of 256MiB");
+        if [FILE, RECIPE_MEMBER].map(Name::new).contains(name) && *size > 4 * INDEX_LIMIT.bytes() {
+            return refuse(format!("its {:?} is past the limit of 256MiB", name.path()));
         } else if !name.leads_down() {
             return refuse(format!("the name {:?} leads out of it", name.path()));
         } else if name.bytes().len() > LONGEST_NAME || !names.insert(name.path()) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use netlapse_engine::features;
 use netlapse_inputs::{hash_file, list};
 use netlapse_net::PartTrail;
 use netlapse_scenario::Scenario;
@@ -182,5 +183,10 @@ fn repetition(run: &Finished, scenario: &Scenario, name: &Path) -> (Option<Strin
             .iter()
             .flat_map(|it| ["--set".into(), it.text.clone().into()]),
     );
+    let shown = run.inputs.as_ref().map(|it| &it.cpu.features);
+    let hidden = features(&[])
+        .into_iter()
+        .filter(|it| shown.is_some_and(|all| !all.contains(it)));
+    words.extend(hidden.flat_map(|it| ["--without-cpu-feature".into(), it.into()]));
     (None, words)
 }

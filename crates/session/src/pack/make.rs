@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use netlapse_content::FOLDER;
 use netlapse_engine::{Resumption, pack_programs};
-use netlapse_inputs::pack::{Contents, Draft};
+use netlapse_inputs::pack::{Contents, Draft, RECIPE_MEMBER};
 use netlapse_inputs::{Manifest, Name, list};
 use netlapse_scenario::Scenario;
 use netlapse_units::Time;
@@ -15,7 +15,7 @@ use super::probe;
 use crate::context::Context;
 use crate::finished::Finished;
 use crate::folder::{CONTROL_LOG, MARKER, RECORDING};
-use crate::packed::{ORIGIN, RECIPE_MEMBER};
+use crate::packed::ORIGIN;
 use crate::recipe::{self, Fork};
 use crate::status::{Failure, Status};
 
@@ -61,7 +61,7 @@ fn gather(run: Finished, settings: &Settings, context: &Context<'_>) -> Result<R
     inputs.check_files().map_err(changed)?;
     let scenario = recipe.scenario()?;
     probe::add_tools(&mut inputs, &scenario, &settings.with, context)?;
-    let private = private_files(&inputs, &scenario);
+    let private = private_files(&inputs, &scenario, &std::mem::take(&mut recipe.sources));
     if !(private.is_empty() || settings.private) {
         return Err(Status::Usage.because(format!(
             "only their owner may read these files; --private takes them too:\n  {}",

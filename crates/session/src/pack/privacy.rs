@@ -14,7 +14,7 @@ pub fn real(inputs: &Manifest, path: &Name) -> PathBuf {
 }
 
 /// Their names, for the user.
-pub fn private_files(inputs: &Manifest, scenario: &Scenario) -> BTreeSet<String> {
+pub fn private_files(inputs: &Manifest, scenario: &Scenario, sources: &[Name]) -> BTreeSet<String> {
     let read = BTreeSet::from_iter(inputs.read_files().map(|it| real(inputs, it.0)));
     let mut paths = closed_to_guests(inputs);
     if inputs.origin.pack.is_none() {
@@ -23,8 +23,10 @@ pub fn private_files(inputs: &Manifest, scenario: &Scenario) -> BTreeSet<String>
         // Guests do not see the folders above what they copy or mount.
         let is_guard = |it: &Path| may_guard(inputs, it) && lacks(it, 0o011);
         let is_guarded = |it: &&PathBuf| !is_cached(it) && it.ancestors().skip(1).any(is_guard);
-        paths.extend(read.iter().filter(is_guarded).cloned());
-        paths.extend(scenario.file().filter(|it| lacks(it, 0o044)));
+        let sources = sources.iter().map(|it| it.path().to_owned());
+        let sources = Vec::from_iter(sources.chain(scenario.file()));
+        paths.extend(read.iter().chain(&sources).filter(is_guarded).cloned());
+        paths.extend(sources.into_iter().filter(|it| lacks(it, 0o044)));
     }
     let mut names = BTreeSet::from_iter(paths.iter().map(|it| it.display().to_string()));
     let images = BTreeSet::from_iter(scenario.hosts().filter_map(|it| it.2.image.as_ref()));
