@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* From execve to a machine that waits for its first turn. */
+#include <linux/fcntl.h>
 #include <linux/kstrtox.h>
 #include <linux/mman.h>
 #include <linux/prctl.h>
@@ -29,14 +30,14 @@ static void map(unsigned long address, size_t size, int prot, int flags, int fd,
 		nl_die("cannot map %s (error %ld)", what, -result);
 }
 
-/* An empty RAM file starts as the image's data; any other is a parked machine. */
+/* An empty RAM file starts as the template or the image's data; any other is a parked machine. */
 static void map_ram(void)
 {
 	u64 size = nl_channel->memory;
 
 	if (size < SZ_32M || size >= NL_VMALLOC_AT - NL_RAM_AT || size % SZ_4M)
 		nl_die("a guest cannot have %llu bytes of memory", size);
-	if (nl_host(lseek, NL_FD_RAM, 0, SEEK_DATA) < 0) {
+	if (nl_host(fcntl, NL_FD_TEMPLATE, F_GETFD) < 0 && nl_host(lseek, NL_FD_RAM, 0, SEEK_DATA) < 0) {
 		long data = __init_end - _sdata;
 
 		if (nl_host(ftruncate, NL_FD_RAM, size) ||
@@ -44,6 +45,7 @@ static void map_ram(void)
 			nl_die("cannot fill the guest's memory");
 	}
 	map(NL_RAM_AT, size, PROT_READ | PROT_WRITE, MAP_SHARED, NL_FD_RAM, "the guest's memory");
+	nl_borrow_template();
 }
 
 void __noreturn nl_start(long *arguments)

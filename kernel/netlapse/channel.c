@@ -102,7 +102,7 @@ void nl_park(enum nl_status status, u64 next_due)
 {
 	CLASS(nl_unmetered, meanwhile)();
 
-	nl_fpu_save();
+	nl_give_back();
 	for (;;) {
 		nl_publish_busy();
 		nl_channel->next_due = next_due;
@@ -111,6 +111,7 @@ void nl_park(enum nl_status status, u64 next_due)
 		if (nl_channel->task == NL_TASK_RUN)
 			break;
 		if (nl_channel->task == NL_TASK_SURVEY) {
+			nl_fpu_save();
 			nl_survey();
 			continue;
 		}

@@ -6,7 +6,8 @@
  * group of its own, with the descriptors below and no others. An empty RAM
  * file makes the kernel boot. A copy of a parked guest's RAM file makes it go
  * on from there, which is how hosts are cloned and checkpoints resumed. Either
- * way it first waits for its bell.
+ * way it first waits for its bell. A clone that is given its template's file
+ * borrows from that, and its own is the whole machine only after a survey.
  *
  * A guest is several host processes, all children of the thread that started
  * the first, all in its group, all killed when that thread ends. One that
@@ -30,7 +31,8 @@
 #define NL_CAN_PREEMPT		1ULL	/* takes NL_SET_SCHEDULE, and writes SPIN records */
 #define NL_CAN_CATALOG		2ULL	/* takes its inputs from struct nl_catalog */
 #define NL_CAN_HARM		4ULL	/* takes NL_SET_DISK and NL_WATCHING */
-#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM)
+#define NL_CAN_SHARE		8ULL	/* takes NL_FD_TEMPLATE, and notes the frames that it writes */
+#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -39,6 +41,7 @@ enum nl_fd {
 	NL_FD_OUT = 6,		/* the folder behind /out */
 	NL_FD_REPLAY = 7,	/* recorded bursts; only with NL_REPLAYING */
 	NL_FD_DISK = 8,		/* memfd, sealed at its size; only for a host with a disk */
+	NL_FD_TEMPLATE = 9,	/* memfd: what an empty RAM file starts as; only for a clone */
 };
 
 /* The board is sparse: bells, the guests' shared notes, then the channels. */
@@ -56,6 +59,9 @@ enum nl_fd {
 #define NL_OUTBOX_FULL		(4ULL << 20)
 #define NL_INBOX_AT		(64ULL << 20)
 #define NL_INBOX_SIZE		(64ULL << 20)
+
+/* Of a guest's bitmap of written frames. */
+#define NL_WRITTEN_SIZE		(8ULL << 20)
 
 /*
  * A bell is a futex word; guest INDEX owns bell INDEX, and the engine may use
@@ -129,6 +135,14 @@ struct nl_channel {
 
 	/* Set before the kernel starts: the catalog's offset in the board. */
 	__u64 catalog_at;
+
+	/*
+	 * Once `write_epoch` is not 0, the guest sets a frame's bit before it
+	 * changes the frame. The bitmap is at this offset in the board. The
+	 * engine may clear bits between turns, and then raises the epoch.
+	 */
+	__u64 written_at;
+	__u64 write_epoch;
 };
 
 enum nl_kind {

@@ -23,7 +23,12 @@
 
 #define NL_MOST_HOST_CPUS 4096
 
-static __always_inline long nl_host_call(long number, long a, long b, long c, long d, long e,
+/* memory/written.c */
+extern u64 nl_write_epoch;
+
+void nl_open_for_call(long number, long b, long c);
+
+static __always_inline long nl_bare_call(long number, long a, long b, long c, long d, long e,
 					 long f)
 {
 	register long r10 asm("r10") = d;
@@ -35,6 +40,14 @@ static __always_inline long nl_host_call(long number, long a, long b, long c, lo
 		     : "D" (a), "S" (b), "d" (c), "r" (r10), "r" (r8), "r" (r9)
 		     : "rcx", "r11", "memory");
 	return number;
+}
+
+static __always_inline long nl_host_call(long number, long a, long b, long c, long d, long e,
+					 long f)
+{
+	if (unlikely(nl_write_epoch))
+		nl_open_for_call(number, b, c);
+	return nl_bare_call(number, a, b, c, d, e, f);
 }
 
 #define nl_host_padded(number, a, b, c, d, e, f, ...) \

@@ -361,6 +361,30 @@ void nl_fpu_load(void);
 void nl_memory_setup(void);
 void nl_pages_taken(struct page *page, unsigned int order);
 bool nl_is_untouched(unsigned long pfn);
+bool nl_is_any_touched(unsigned long pfn, unsigned long count);
+void nl_frames_given_back(unsigned long pfn, unsigned long count);
+
+/* memory/template.c. These take offsets in RAM. */
+void nl_borrow_template(void);
+bool nl_is_borrowed(u64 start, u64 end);
+void nl_own_frames(u64 start, u64 end);
+void nl_own_ram(void);
+
+/* memory/written.c */
+void nl_follow_write_epoch(void);
+void nl_note_written(unsigned long pfn, unsigned long count);
+void nl_note_store(unsigned long pfn);
+bool nl_may_write_slowly(unsigned long pfn);
+bool nl_open_ram(unsigned long address);
+
+static inline bool nl_may_write(unsigned long pfn)
+{
+	return likely(!nl_write_epoch) || nl_may_write_slowly(pfn);
+}
+
+/* memory/spare.c */
+void nl_note_freed(unsigned long count);
+void nl_give_back(void);
 
 /* memory/fault.c */
 #define NL_FAULT_WRITE	0x02
@@ -374,10 +398,11 @@ bool nl_fault_ahead(struct vm_area_struct *vma, unsigned long address, unsigned 
 
 /* memory/mapping.c */
 long nl_map(unsigned long start, unsigned long end, int prot, int flags, int fd, u64 offset);
+long nl_map_over(void *address, size_t size, int prot, int flags, int fd, u64 offset);
 bool nl_refill(unsigned long address, unsigned int access);
 void nl_map_fresh(void);
 void nl_unmap(unsigned long start, unsigned long end);
-bool nl_refill_vmalloc(unsigned long address);
+bool nl_refill_vmalloc(unsigned long address, unsigned int access);
 void nl_sync_vmalloc(void);
 
 /* memory/views.c */
@@ -387,6 +412,7 @@ bool nl_view_is_at_hand(struct vm_area_struct *vma, unsigned long address);
 bool nl_forget_views(unsigned long *start, unsigned long *end);
 void nl_check_views(struct mm_struct *mm, unsigned long start, unsigned long end);
 unsigned int nl_keep_views(struct mm_struct *mm);
+void nl_unmap_frames(void);
 void nl_follow_loader(struct mm_struct *mm);
 
 /* memory/seat.c. A range keeps some PROT_ rights, or none, or one of these. */

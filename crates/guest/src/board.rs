@@ -5,7 +5,9 @@ use std::io;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::layout::{BELL_SIZE, CATALOG_SIZE, CHANNEL_SIZE, CHANNELS_AT, Head, MAX_BELLS};
+use crate::layout::{
+    BELL_SIZE, CATALOG_SIZE, CHANNEL_SIZE, CHANNELS_AT, Head, MAX_BELLS, WRITTEN_SIZE,
+};
 use crate::sys::{self, Mapping, during};
 use crate::{Bell, cpu};
 
@@ -13,7 +15,7 @@ use crate::{Bell, cpu};
 #[derive(Debug)]
 pub struct Board {
     pub(crate) file: File,
-    /// The catalog follows the channels.
+    /// The catalog follows the channels, and the guests' bitmaps of written frames follow that.
     pub(crate) catalog_at: u64,
     mapping: Mapping,
 }
@@ -32,11 +34,15 @@ impl Board {
         CHANNELS_AT + guests * CHANNEL_SIZE
     }
 
+    pub fn file_size(guests: usize) -> u64 {
+        (Self::size(guests) + CATALOG_SIZE + guests * WRITTEN_SIZE) as u64
+    }
+
     pub fn new(guests: usize) -> io::Result<Self> {
         let size = Self::size(guests);
         let make = || {
             let file = sys::memfd(c"netlapse-board", 0)?;
-            file.set_len((size + CATALOG_SIZE) as u64)?;
+            file.set_len(Self::file_size(guests))?;
             let mapping = Mapping::shared(&file, size)?;
             // Where shared memory gets huge pages unasked, each box would cost 2 MiB.
             // SAFETY: the advice changes no content.
@@ -81,6 +87,10 @@ impl Board {
     /// Moves a sleeping guest. Left to itself it would first wake on its old CPU, and wait there.
     pub fn reseat(&self, guest: usize, cpu: usize) {
         cpu::pin_process(self.head(guest).waiter.load(Relaxed), cpu);
+    }
+
+    pub(crate) fn written_at(&self, guest: usize) -> u64 {
+        self.catalog_at + (CATALOG_SIZE + guest * WRITTEN_SIZE) as u64
     }
 
     pub(crate) fn head(&self, guest: usize) -> &Head {

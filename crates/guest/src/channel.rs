@@ -74,6 +74,7 @@ impl Channel {
         head.flags.store(flags, Relaxed);
         head.cpu.store(-1, Relaxed);
         head.catalog_at.store(board.catalog_at, Relaxed);
+        head.written_at.store(board.written_at(index), Relaxed);
         let mut channel = Self {
             board,
             index,

@@ -15,13 +15,42 @@ pub struct Image {
     size: u64,
     /// Each run of pages, with its offset.
     runs: Vec<(u64, Vec<u8>)>,
+    /// In place of the runs: the file that all its clones borrow them from.
+    lent: Option<File>,
 }
+
+/// A shorter gap is lent with the pages around it, since each span costs a clone a mapping.
+const LEAST_GAP: u64 = 32 * PAGE as u64;
 
 impl Image {
     /// The image that makes a kernel boot.
     pub fn blank(size: u64) -> Self {
-        let runs = Vec::new();
-        Self { size, runs }
+        let (runs, lent) = (Vec::new(), None);
+        Self { size, runs, lent }
+    }
+
+    /// For a kernel with `CAN_SHARE`, whose clones then share the pages until they write them.
+    pub fn lend(self) -> io::Result<Self> {
+        let (file, mut end) = (sys::memfd(c"netlapse-template", 0)?, 0);
+        file.set_len(self.size)?;
+        for (at, run) in &self.runs {
+            if let Ok(gap) = usize::try_from(at - end)
+                && at - end < LEAST_GAP
+            {
+                file.write_all_at(&vec![0; gap], end)?;
+            }
+            file.write_all_at(run, *at)?;
+            end = at + run.len() as u64;
+        }
+        let lent = Some(file);
+        Ok(Self {
+            lent,
+            ..Self::blank(self.size)
+        })
+    }
+
+    pub(crate) fn lent(&self) -> Option<&File> {
+        self.lent.as_ref()
     }
 
     /// Leaves out `free` pages and pages of zeros: a hole costs a clone neither time nor memory.

@@ -175,9 +175,12 @@ impl Nursery {
     fn launch(&self, launch: Launch) -> io::Result<bool> {
         let open =
             |path: &Path| File::open(path).map_err(during(format!("open {}", path.display())));
-        let ram = match launch.ram {
-            Ram::CopyOf(image) => image.to_ram_file().map_err(during("make its memory"))?,
-            Ram::Ready(file) => file,
+        let (ram, template) = match launch.ram {
+            Ram::CopyOf(ref image) => {
+                let ram = image.to_ram_file().map_err(during("make its memory"))?;
+                (ram, image.lent())
+            }
+            Ram::Ready(file) => (file, None),
         };
         let replay = launch.replay.as_deref().map(open).transpose()?;
         let own = launch.kernel.map(|it| &self.programs.own_kernels[it]);
@@ -187,6 +190,7 @@ impl Nursery {
             out: &open(&launch.out)?,
             replay: replay.as_ref(),
             disk: launch.disk.as_deref().map(Disk::file),
+            template,
         };
         // Held over the spawn, or the guest could finish a turn before it is listed.
         let mut brood = lock(&self.brood);

@@ -22,7 +22,8 @@ mirror! {
     CAN_PREEMPT: u64 = 1;
     CAN_CATALOG: u64 = 2;
     CAN_HARM: u64 = 4;
-    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM;
+    CAN_SHARE: u64 = 8;
+    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -30,12 +31,14 @@ mirror! {
     FD_OUT: i32 = 6;
     FD_REPLAY: i32 = 7;
     FD_DISK: i32 = 8;
+    FD_TEMPLATE: i32 = 9;
 
     BELL_SIZE: usize = 64;
     MAX_BELLS: usize = 131_072;
     CHANNELS_AT: usize = 16 << 20;
     CHANNEL_SIZE: usize = 128 << 20;
     CATALOG_SIZE: usize = 1 << 30;
+    WRITTEN_SIZE: usize = 8 << 20;
 
     HIDDEN_AT: usize = 4096;
     OUTBOX_AT: usize = 8192;
@@ -113,6 +116,8 @@ pub struct Head {
     pub waiter: AtomicI32,
     pub capabilities: AtomicU64,
     pub catalog_at: AtomicU64,
+    pub written_at: AtomicU64,
+    pub write_epoch: AtomicU64,
 }
 
 #[cfg(test)]
@@ -140,6 +145,7 @@ mod tests {
         }
         fields!(version cores memory flags task horizon next_bell cpu patience status);
         fields!(next_due inbox_at inbox_end outbox_end busy thaw waiter capabilities catalog_at);
+        fields!(written_at write_epoch);
         claim("sizeof(struct nl_channel)", &size_of::<Head>());
         claim("sizeof(struct nl_record)", &RECORD_SIZE);
         claim("offsetof(struct nl_record, size)", &8);

@@ -18,6 +18,7 @@ mod pages;
 mod record;
 mod spawn;
 mod sys;
+mod written;
 
 pub use bell::Bell;
 pub use board::{Board, Seat};
@@ -28,3 +29,4 @@ pub use keeper::{Keeper, Launch, Loss, OnLoss, Ram};
 pub use pages::{Mapped, Pages};
 pub use record::{Body, Corrupt, Record, Spans, Spin, Used};
 pub use spawn::Programs;
+pub use written::{Reader, Written};

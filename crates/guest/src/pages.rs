@@ -1,8 +1,10 @@
 //! A file's contents at one instant, and the way back to them.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::slice;
 use std::sync::Arc;
 
@@ -13,13 +15,66 @@ type Page = [u8; PAGE];
 
 const ZEROS: Page = [0; PAGE];
 
-/// The pages that are not zeros, by offset.
-#[derive(Debug, Default)]
+/// Instants share whole chunks of so many pages, so that comparing two follows what differs.
+const CHUNK: usize = 256;
+
+type Chunk = [Slot; CHUNK];
+
+static BLANK: Chunk = [const { Slot::Zeros }; CHUNK];
+
+#[derive(Debug, Clone)]
+enum Slot {
+    Zeros,
+    /// Not kept, and of no matter.
+    Unknown,
+    Kept(Arc<Page>),
+}
+
+impl Slot {
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Kept(one), Self::Kept(other)) => Arc::ptr_eq(one, other),
+            _ => matches!((self, other), (Self::Zeros, Self::Zeros)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
 pub struct Pages {
-    pages: Vec<(usize, Arc<Page>)>,
+    chunks: BTreeMap<usize, Arc<Chunk>>,
     pub size: u64,
     /// Of those that it does not share with its base.
     pub own_bytes: usize,
+}
+
+impl Pages {
+    fn chunk(&self, index: usize) -> &Chunk {
+        self.chunks.get(&index).map_or(&BLANK, |it| it)
+    }
+
+    fn get(&self, number: usize) -> &Slot {
+        &self.chunk(number / CHUNK)[number % CHUNK]
+    }
+
+    fn set(&mut self, number: usize, slot: Slot) {
+        let chunk = self.chunks.entry(number / CHUNK);
+        Arc::make_mut(chunk.or_insert_with(|| Arc::new(BLANK.clone())))[number % CHUNK] = slot;
+    }
+
+    /// Our slots that are not those of `other`, by page number.
+    fn unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (usize, &'a Slot)> {
+        let only_theirs = other
+            .chunks
+            .keys()
+            .filter(|it| !self.chunks.contains_key(it));
+        let pairs = self.chunks.keys().chain(only_theirs);
+        let pairs = pairs.map(|&index| (index, self.chunk(index), other.chunk(index)));
+        let pairs = pairs.filter(|(_, ours, theirs)| !std::ptr::eq(*ours, *theirs));
+        pairs.flat_map(|(index, ours, theirs)| {
+            let slots = (index * CHUNK..).zip(ours).zip(theirs);
+            slots.filter_map(|(ours, theirs)| (!ours.1.is(theirs)).then_some(ours))
+        })
+    }
 }
 
 /// A file that nobody else touches during a call. Keeping it mapped spares the faults.
@@ -28,6 +83,8 @@ pub struct Mapped {
     file: File,
     size: u64,
     mapping: Mapping,
+    /// As of the last call.
+    held: Pages,
 }
 
 impl Mapped {
@@ -40,6 +97,7 @@ impl Mapped {
             file,
             size,
             mapping,
+            held: Pages::default(),
         })
     }
 
@@ -47,61 +105,93 @@ impl Mapped {
         &self.file
     }
 
-    /// Leaves out what is `free`, and shares the pages that `base` has at the same place.
-    pub fn capture(&mut self, mut free: Vec<Range<u64>>, base: &Pages) -> io::Result<Pages> {
+    /// Leaves out what is `free`, and shares the pages that `base` has at the same place. Reads only
+    /// what has been `written` since the last call, if that is known.
+    pub fn capture(
+        &mut self,
+        written: Option<Vec<Range<u64>>>,
+        mut free: Vec<Range<u64>>,
+        base: &Pages,
+    ) -> io::Result<Pages> {
         free.sort_unstable_by_key(|it| it.start);
-        let (mut free, mut known) = (free.iter().peekable(), base.pages.iter().peekable());
-        let (mut pages, mut own_bytes) = (Vec::new(), 0);
-        for offset in self.offsets()? {
-            while free.next_if(|it| it.end <= offset as u64).is_some() {}
-            while known.next_if(|it| it.0 < offset).is_some() {}
-            if free.peek().is_some_and(|it| it.start <= offset as u64) {
-                continue;
-            }
-            let page = &*self.page(offset);
-            match known.peek().filter(|it| it.0 == offset && *it.1 == *page) {
-                Some(&same) => pages.push(same.clone()),
-                None if *page == ZEROS => {}
-                None => {
-                    pages.push((offset, Arc::new(*page)));
-                    own_bytes += PAGE;
-                }
+        let (mut free, may_be_holes) = (free.iter().peekable(), written.is_some());
+        let (mut pages, mut buffer) = (self.held_unless_unknown(&written), ZEROS);
+        for number in self.numbers(written)? {
+            let offset = (number * PAGE) as u64;
+            while free.next_if(|it| it.end <= offset).is_some() {}
+            let page = match may_be_holes {
+                true => self.read(number, &mut buffer)?,
+                false => self.page(number),
+            };
+            let known = [base.get(number), pages.get(number)];
+            let slot = match known
+                .into_iter()
+                .find(|it| matches!(it, Slot::Kept(it) if **it == *page))
+            {
+                Some(same) => same.clone(),
+                None if *page == ZEROS => Slot::Zeros,
+                None if free.peek().is_some_and(|it| it.start <= offset) => Slot::Unknown,
+                None => Slot::Kept(Arc::new(*page)),
+            };
+            if !slot.is(pages.get(number)) {
+                pages.set(number, slot);
             }
         }
-        Ok(Pages {
-            pages,
-            size: self.size,
-            own_bytes,
-        })
+        let own = pages
+            .unlike(base)
+            .filter(|it| matches!(it.1, Slot::Kept(_)));
+        (pages.own_bytes, pages.size) = (own.count() * PAGE, self.size);
+        self.held = pages.clone();
+        Ok(pages)
     }
 
-    /// Writes only the pages that differ.
-    pub fn restore(&mut self, wanted: &Pages) -> io::Result<()> {
+    /// Writes only the pages that differ. `written` is as for [`capture`](Self::capture).
+    pub fn restore(&mut self, written: Option<Vec<Range<u64>>>, wanted: &Pages) -> io::Result<()> {
         assert!(wanted.size == self.size, "they are another file's pages");
-        let mut known = wanted.pages.iter().map(|it| it.0).peekable();
-        let others = self.offsets()?.filter(|&offset| {
-            while known.next_if(|&it| it < offset).is_some() {}
-            known.peek() != Some(&offset)
-        });
-        let pages = wanted.pages.iter().map(|(offset, page)| (*offset, &**page));
-        for (offset, wanted) in others.map(|offset| (offset, &ZEROS)).chain(pages) {
-            let page = self.page(offset);
-            if page != wanted {
-                *page = *wanted;
+        let (mut held, mut buffer) = (self.held_unless_unknown(&written), ZEROS);
+        for number in self.numbers(written)? {
+            held.set(number, Slot::Unknown);
+        }
+        for (number, slot) in wanted.unlike(&held) {
+            match slot {
+                Slot::Kept(page) if self.page(number) != &**page => *self.page(number) = **page,
+                Slot::Zeros if *self.read(number, &mut buffer)? != ZEROS => {
+                    *self.page(number) = ZEROS
+                }
+                _ => {}
             }
         }
+        self.held = wanted.clone();
         Ok(())
     }
 
-    /// Those of the pages that are no holes.
-    fn offsets(&self) -> io::Result<impl Iterator<Item = usize> + use<>> {
-        let at = |offset| usize::try_from(offset).expect("it is mapped");
-        let pages = move |it: Range<u64>| at(it.start) / PAGE..at(it.end).div_ceil(PAGE);
-        let all = extents(&self.file)?.into_iter().flat_map(pages);
-        Ok(all.map(|number| number * PAGE))
+    fn held_unless_unknown(&mut self, written: &Option<Vec<Range<u64>>>) -> Pages {
+        let held = std::mem::take(&mut self.held);
+        written.as_ref().map_or_else(Pages::default, |_| held)
     }
 
-    fn page(&mut self, offset: usize) -> &mut Page {
+    /// Those of the pages that are `written`, or else of all that are no holes.
+    fn numbers(
+        &self,
+        written: Option<Vec<Range<u64>>>,
+    ) -> io::Result<impl Iterator<Item = usize> + use<>> {
+        let at = |offset| usize::try_from(offset).expect("it is mapped");
+        let pages = move |it: Range<u64>| at(it.start) / PAGE..at(it.end).div_ceil(PAGE);
+        let ranges = written.map_or_else(|| extents(&self.file), Ok)?;
+        Ok(ranges.into_iter().flat_map(pages))
+    }
+
+    /// A look through the mapping would fill a hole.
+    fn read<'a>(&self, number: usize, buffer: &'a mut Page) -> io::Result<&'a Page> {
+        let offset = (number * PAGE) as u64;
+        let length = usize::try_from(self.size - offset).map_or(PAGE, |it| it.min(PAGE));
+        buffer[length..].fill(0);
+        self.file.read_exact_at(&mut buffer[..length], offset)?;
+        Ok(buffer)
+    }
+
+    fn page(&mut self, number: usize) -> &mut Page {
+        let offset = number * PAGE;
         // SAFETY: the page is mapped and within the file, and any guest that has it too is parked.
         let bytes = unsafe { slice::from_raw_parts_mut(self.mapping.at(offset, PAGE), PAGE) };
         bytes.try_into().expect("it is a page")
@@ -110,35 +200,74 @@ impl Mapped {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::FileExt;
+    use proptest::prelude::*;
 
     use super::*;
 
+    const NUMBERS: [usize; 5] = [0, 1, CHUNK - 1, CHUNK, 3 * CHUNK];
+
+    fn span(number: usize) -> Range<u64> {
+        (number * PAGE) as u64..((number + 1) * PAGE) as u64
+    }
+
     #[test]
-    fn a_file_goes_back_to_what_was_not_free() {
+    fn an_instant_takes_memory_only_for_what_is_new_and_not_free() {
         let file = tempfile::tempfile().unwrap();
         file.set_len(9 * PAGE as u64 + 5).unwrap();
-        let write = |page: u64, text: &[u8]| file.write_all_at(text, page * PAGE as u64).unwrap();
+        let write = |page, text: &[u8]| file.write_all_at(text, span(page).start).unwrap();
         let mut mapped = Mapped::new(file.try_clone().unwrap()).unwrap();
         for (page, text) in [(0, b"same"), (2, b"free"), (9, b"last")] {
             write(page, text);
         }
-        let free = Vec::from([2 * PAGE as u64..3 * PAGE as u64; 1]);
-        let first = mapped.capture(free, &Pages::default()).unwrap();
+        let first = mapped
+            .capture(None, vec![span(2)], &Pages::default())
+            .unwrap();
         for (page, text) in [(5, b"more"), (9, b"else")] {
             write(page, text);
         }
-        let second = mapped.capture(Vec::new(), &first).unwrap();
+        let second = mapped.capture(None, Vec::new(), &first).unwrap();
         assert_eq!((first.own_bytes, second.own_bytes), (2 * PAGE, 3 * PAGE));
+    }
 
-        let zeros = [0; 4];
-        for (pages, expected) in [
-            (first, [b"same", &zeros, &zeros, b"last"]),
-            (second, [b"same", b"free", b"more", b"else"]),
-        ] {
-            mapped.restore(&pages).unwrap();
-            let read = |page: usize| *mapped.page(page * PAGE).first_chunk::<4>().unwrap();
-            assert_eq!([0, 2, 5, 9].map(read), expected.map(|it| *it));
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            cases: 64,
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        /// Each step writes a page, may free it, and then captures or goes back.
+        #[test]
+        fn a_file_goes_back_to_any_instant(
+            steps in prop::collection::vec((0..5_usize, 0..3_u8, any::<[bool; 3]>(), 0..99_usize), 0..30),
+        ) {
+            let file = tempfile::tempfile().unwrap();
+            file.set_len(span(3 * CHUNK).end).unwrap();
+            let mut mapped = Mapped::new(file.try_clone().unwrap()).unwrap();
+            let blank = mapped.capture(None, Vec::new(), &Pages::default()).unwrap();
+            let mut now = [Some(0); 5];
+            let mut instants = vec![(blank, now)];
+            for (place, byte, [is_free, is_known, goes_back], which) in steps {
+                let page = span(NUMBERS[place]);
+                file.write_all_at(&[byte], page.start).unwrap();
+                // A free page of zeros may be a hole that the guest relies on.
+                now[place] = (!is_free || byte == 0).then_some(byte);
+                let written = is_known.then(|| vec![page]);
+                let (other, then) = &instants[which % instants.len()];
+                if goes_back {
+                    mapped.restore(written, other).unwrap();
+                    now = *then;
+                } else {
+                    let free = NUMBERS.iter().zip(now).filter(|it| it.1.is_none());
+                    let free = free.map(|it| span(*it.0)).collect();
+                    let pages = mapped.capture(written, free, other).unwrap();
+                    instants.push((pages, now));
+                }
+                for (number, byte) in NUMBERS.into_iter().zip(now) {
+                    prop_assert!(byte.is_none_or(|it| mapped.page(number)[0] == it));
+                }
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use std::ptr;
 
 use crate::Board;
 use crate::huge::{self, HUGE_PAGE};
-use crate::layout::{FD_AGENT, FD_BOARD, FD_DISK, FD_OUT, FD_RAM, FD_REPLAY};
+use crate::layout::{FD_AGENT, FD_BOARD, FD_DISK, FD_OUT, FD_RAM, FD_REPLAY, FD_TEMPLATE};
 use crate::sys::{self, check, during};
 
 /// The one copy of the kernel and of the agent that all guests run.
@@ -71,6 +71,7 @@ pub(crate) struct Files<'a> {
     pub out: &'a File,
     pub replay: Option<&'a File>,
     pub disk: Option<&'a File>,
+    pub template: Option<&'a File>,
 }
 
 /// What the child needs, made beforehand because it may not allocate.
@@ -78,7 +79,7 @@ struct Child {
     parent: libc::pid_t,
     kernel: c_int,
     /// Each descriptor, or -1, and the number it is to have.
-    descriptors: [(c_int, c_int); 6],
+    descriptors: [(c_int, c_int); 7],
     argv: [*const c_char; 3],
     error: Option<io::Error>,
 }
@@ -104,6 +105,7 @@ pub(crate) fn spawn(
             (files.out.as_raw_fd(), FD_OUT),
             (files.replay.map_or(-1, File::as_raw_fd), FD_REPLAY),
             (files.disk.map_or(-1, File::as_raw_fd), FD_DISK),
+            (files.template.map_or(-1, File::as_raw_fd), FD_TEMPLATE),
         ],
         argv: [c"netlapse-kernel".as_ptr(), index.as_ptr(), ptr::null()],
         error: None,
@@ -131,7 +133,7 @@ extern "C" fn run_child(argument: *mut c_void) -> c_int {
 ///
 /// Only for a new child, as it takes over every descriptor.
 unsafe fn become_kernel(child: &mut Child) -> io::Result<()> {
-    const SPARE: c_int = FD_DISK + 1;
+    const SPARE: c_int = FD_TEMPLATE + 1;
     // SAFETY: these calls change only the child's own state, and read only what `child` holds.
     unsafe {
         check(libc::setpgid(0, 0))?;

@@ -17,7 +17,7 @@
 
 extern char nl_code_end[];
 
-/* Three frames deep at most, each of up to 11 KiB on processors with matrix registers. */
+/* Four frames deep at most, each of up to 11 KiB on processors with matrix registers. */
 static char signal_stack[SZ_64K] __aligned(64) __seat_state;
 
 static struct {
@@ -47,7 +47,7 @@ u64 nl_signal_cost(void)
 
 static void in_kernel(int signal, struct sigcontext *context)
 {
-	if (signal == SIGSEGV && nl_refill_vmalloc(context->cr2))
+	if (signal == SIGSEGV && nl_refill_vmalloc(context->cr2, context->err))
 		return;
 	if (signal == SIGSEGV && context->ip == (unsigned long)nl_try_copy_access) {
 		if (probing)
@@ -124,6 +124,9 @@ static void on_signal(int signal, siginfo_t *info, struct ucontext *frame)
 			nl_host(exit_group, 128 + signal);
 		return;
 	}
+	if (unlikely(nl_write_epoch) && signal == SIGSEGV && context->trapno == TRAP_PAGE_FAULT &&
+	    context->err & NL_FAULT_WRITE && nl_open_ram(context->cr2))
+		return;
 	signal = sift(signal, info->si_code, context);
 	if (!signal)
 		return;

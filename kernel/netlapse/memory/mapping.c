@@ -26,6 +26,8 @@ static int host_prot(struct mm_struct *mm, pte_t pte)
 {
 	int prot = rights(pte);
 
+	if (prot & PROT_WRITE && !nl_may_write(pte_pfn(pte)))
+		prot &= ~PROT_WRITE;
 	if (mm == &init_mm || likely(!nl_code_end_pfn && !(prot & PROT_EXEC)))
 		return prot;
 	return nl_frame_rights(pte_pfn(pte), prot);
@@ -53,18 +55,24 @@ void nl_unmap(unsigned long start, unsigned long end)
 		nl_unmap(0, TASK_SIZE);
 }
 
+/* If the host has no mapping to spare, those of user space all go. */
+long nl_map_over(void *address, size_t size, int prot, int flags, int fd, u64 offset)
+{
+	long result = nl_host(mmap, address, size, prot, flags | MAP_FIXED, fd, offset);
+
+	if (result != -ENOMEM)
+		return result;
+	nl_unmap(0, TASK_SIZE);
+	return nl_host(mmap, address, size, prot, flags | MAP_FIXED, fd, offset);
+}
+
 long nl_map(unsigned long start, unsigned long end, int prot, int flags, int fd, u64 offset)
 {
-	long result;
-
+	if (fd == NL_FD_RAM)
+		nl_own_frames(offset, offset + end - start);
 	nl_evict_stubs(start, end);
-	result = nl_host(mmap, start, end - start, prot, flags | MAP_FIXED, fd, offset);
-	if (result == -ENOMEM) {
-		nl_unmap(0, TASK_SIZE);
-		result = nl_host(mmap, start, end - start, prot, flags | MAP_FIXED, fd, offset);
-	}
 	nl_count_mapping();
-	return result;
+	return nl_map_over((void *)start, end - start, prot, flags, fd, offset);
 }
 
 static bool continues(struct mm_struct *mm, unsigned long address, pte_t pte, long pages)
@@ -104,7 +112,9 @@ static bool refill_frames(struct mm_struct *mm, unsigned long address, unsigned 
 
 	if (!entry || !nl_pte_allows(*entry, access))
 		return false;
-	if (access) {
+	if (access & NL_FAULT_WRITE)
+		nl_note_store(pte_pfn(*entry));
+	if (access && mm != &init_mm) {
 		if (access & NL_FAULT_FETCH)
 			nl_frame_runs(pte_pfn(*entry), address);
 		else
@@ -143,15 +153,18 @@ void nl_map_fresh(void)
 
 		if (!entry || rights(*entry) == UNMAPPED)
 			break;
+		if (thread->fresh_wanted)
+			nl_note_written(pte_pfn(*entry), (end - at) / PAGE_SIZE);
 		/* Frames in use cost only an entry, but a hole would cost real memory. */
 		populate = thread->fresh_wanted || !nl_is_untouched(pte_pfn(*entry));
 		at = map_run(current->mm, at, *entry, at, end, populate ? MAP_POPULATE : 0);
 	}
 }
 
-bool nl_refill_vmalloc(unsigned long address)
+bool nl_refill_vmalloc(unsigned long address, unsigned int access)
 {
-	return is_vmalloc_addr((void *)address) && refill_frames(&init_mm, address, 0);
+	return is_vmalloc_addr((void *)address) &&
+	       refill_frames(&init_mm, address, access & NL_FAULT_WRITE);
 }
 
 /* The other host processes catch up when they next run. */

@@ -27,6 +27,8 @@ static unsigned long usable_pfn;
 /* A bit for each frame that has been freed, and so may hold something. */
 static unsigned long *touched;
 
+static DECLARE_BITMAP(asked_huge, (NL_VMALLOC_AT - NL_RAM_AT) / SZ_2M) __host_state;
+
 struct page *__init nl_page_map(void)
 {
 	return __va(PFN_PHYS(usable_pfn));
@@ -101,17 +103,15 @@ struct page *__ref nl_more_pages(void)
  */
 void nl_pages_taken(struct page *page, unsigned int order)
 {
-	static u64 huge_end __host_state;
-	u64 end = page_to_phys(page) + (PAGE_SIZE << order);
+	u64 at = max(ALIGN_DOWN(page_to_phys(page), SZ_2M), IDLE_SIZE);
 
-	if (likely(end <= max(huge_end, IDLE_SIZE)))
-		return;
-	CLASS(nl_unmetered, meanwhile)();
+	for (; at < page_to_phys(page) + (PAGE_SIZE << order); at += SZ_2M) {
+		if (likely(__test_and_set_bit(at / SZ_2M, asked_huge)) || nl_is_borrowed(at, at + SZ_2M))
+			continue;
+		CLASS(nl_unmetered, meanwhile)();
 
-	huge_end = max(huge_end, ALIGN_DOWN(page_to_phys(page), SZ_2M));
-	for (; huge_end < end; huge_end += SZ_2M) {
-		nl_host(fallocate, NL_FD_RAM, 0, huge_end, PAGE_SIZE);
-		nl_host(madvise, __va(huge_end), SZ_2M, MADV_COLLAPSE);
+		nl_host(fallocate, NL_FD_RAM, 0, at, PAGE_SIZE);
+		nl_host(madvise, __va(at), SZ_2M, MADV_COLLAPSE);
 	}
 }
 
@@ -119,6 +119,20 @@ void arch_free_page(struct page *page, int order)
 {
 	bitmap_set(touched, page_to_pfn(page), 1 << order);
 	nl_frames_freed(page_to_pfn(page), 1 << order);
+	nl_note_freed(1 << order);
+}
+
+bool nl_is_any_touched(unsigned long pfn, unsigned long count)
+{
+	return find_next_bit(touched, pfn + count, pfn) < pfn + count;
+}
+
+/* These whole huge pages are holes again. */
+void nl_frames_given_back(unsigned long pfn, unsigned long count)
+{
+	bitmap_clear(touched, pfn, count);
+	bitmap_clear(asked_huge, PFN_PHYS(pfn) / SZ_2M, PFN_PHYS(count) / SZ_2M);
+	nl_note_written(pfn, count);
 }
 
 /* For a frame that has just been allocated: whether it is still a hole in the RAM file. */

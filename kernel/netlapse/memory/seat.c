@@ -83,9 +83,10 @@ static void become(struct seat *seat, long parent)
 /* Returns in both processes, and says which is the new one. */
 static bool start(struct seat *seat)
 {
-	long parent = nl_host(getppid);
-	long pid = nl_host(clone, CLONE_PARENT | CLONE_FILES | SIGCHLD);
+	long parent = nl_host(getppid), pid;
 
+	nl_own_ram();
+	pid = nl_host(clone, CLONE_PARENT | CLONE_FILES | SIGCHLD);
 	if (pid < 0)
 		nl_die("cannot start another process (error %ld): see ulimit -u and kernel.pid_max",
 		       -pid);
@@ -109,7 +110,10 @@ static void lobby(void *unused)
 		} else {
 			nl_await_turn();
 			pin(here);
+			if (unlikely(nl_channel->task == NL_TASK_SURVEY))
+				nl_own_ram();
 		}
+		nl_follow_write_epoch();
 		nl_switch_stack(&lobby_sp, machine_sp);
 
 		next = host.next;
@@ -147,6 +151,7 @@ void __noreturn nl_first_seat(void)
 
 	seat->pid = nl_host(getpid);
 	become(seat, nl_host(getppid));
+	nl_follow_write_epoch();
 	nl_trap_instructions();
 	nl_catch_vsyscalls();
 	nl_fpu_check();

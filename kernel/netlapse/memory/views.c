@@ -214,6 +214,20 @@ unsigned int nl_keep_views(struct mm_struct *mm)
 	return views.count;
 }
 
+/* Unmaps everything but the views. */
+void nl_unmap_frames(void)
+{
+	unsigned long from = 0;
+
+	/* All views go if the host runs out of mappings. */
+	for (unsigned int i = 0; i < views.count; i++) {
+		if (from < views.list[i].start)
+			nl_unmap(from, views.list[i].start);
+		from = views.list[i].end;
+	}
+	nl_unmap(from, TASK_SIZE);
+}
+
 /* Before user code runs: follows what a loader does to the address space. */
 void nl_follow_loader(struct mm_struct *mm)
 {

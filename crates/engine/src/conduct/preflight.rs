@@ -1,7 +1,6 @@
 //! Refuses a scenario that is too big for this machine, and watches memory once it runs.
 
 use netlapse_guest::Board;
-use netlapse_guest::layout::CATALOG_SIZE;
 use netlapse_guest::limits::{Limits, Memory, Room};
 use netlapse_scenario::Scenario;
 
@@ -13,8 +12,9 @@ use crate::save::Resumption;
 
 const MIB: u64 = 1 << 20;
 
-/// The least that an idle host and a template take.
-const MEMORY_PER_HOST: u64 = 5 * MIB;
+/// The least that an idle host and a template take. A host that is saved shares no pages.
+const MEMORY_PER_HOST: u64 = 5 * MIB / 4;
+const MEMORY_PER_SAVED_HOST: u64 = 5 * MIB;
 const MEMORY_PER_TEMPLATE: u64 = 32 * MIB;
 
 /// Half of the bells are for guests, which leaves enough for any crew.
@@ -70,11 +70,15 @@ pub fn check(
     let (limits, memory) = (Limits::raise(), Memory::find());
     let room = memory.room();
     let reserve = (room.left / 16).clamp(16 * MIB, 256 * MIB);
-    let needed = hosts as u64 * MEMORY_PER_HOST + machines.len() as u64 * MEMORY_PER_TEMPLATE;
-    let needed = needed.max(from.map_or(Ok(0), |from| from.memory(&share))?);
     let holds_rams = from.is_some() || !options.checkpoints.is_empty();
+    let each = if holds_rams {
+        MEMORY_PER_SAVED_HOST
+    } else {
+        MEMORY_PER_HOST
+    };
+    let needed = hosts as u64 * each + machines.len() as u64 * MEMORY_PER_TEMPLATE;
+    let needed = needed.max(from.map_or(Ok(0), |from| from.memory(&share))?);
     let open_files = OPEN_FILES + if holds_rams { hosts as u64 } else { 0 };
-    let board = Board::size(guests) as u64;
     let largest_ram = machines
         .keys()
         .map(|it| it.machine.memory())
@@ -87,7 +91,7 @@ pub fn check(
     let disks: Vec<_> = disks.map(|disk| disk.size.bytes()).collect();
     let open_files = open_files + disks.len() as u64;
     require(open_files, &limits.open_files, plain, "open files")?;
-    let largest = (board + CATALOG_SIZE as u64).max(largest_ram);
+    let largest = Board::file_size(guests).max(largest_ram);
     require(largest, &limits.address_space, in_mib, "of address space")?;
     let largest = disks.into_iter().fold(largest, u64::max);
     require(largest, &limits.file_size, in_mib, "in one sparse file")?;

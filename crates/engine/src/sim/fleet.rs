@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use netlapse_agent::Order;
+use netlapse_guest::layout::CAN_SHARE;
 use netlapse_guest::{
-    Board, Channel, Disk, Image, Keeper, Launch, Machine, Programs, Record, Status,
+    Board, Channel, Disk, Image, Keeper, Launch, Machine, Programs, Reader, Record, Status, Written,
 };
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
@@ -53,6 +54,8 @@ pub struct Fleet {
     pub disks: Disks,
     /// What hosts are cloned from, while an event may boot one.
     pub(super) images: BTreeMap<Kind, Arc<Image>>,
+    /// By guest.
+    written: Vec<Written>,
     names: Vec<String>,
     pub board: Arc<Board>,
     alarm: Arc<Alarm>,
@@ -89,6 +92,9 @@ impl Fleet {
             agent_capabilities: netlapse_agent::CAPABILITIES,
             disks: Disks::new(),
             images: BTreeMap::new(),
+            written: (0..members.len())
+                .map(|it| Written::new(board.clone(), it))
+                .collect(),
             names: members.into_iter().map(|member| member.name).collect(),
             programs: Arc::new(programs),
             alarm: crew.alarm().clone(),
@@ -112,6 +118,7 @@ impl Fleet {
         let cpus = self.crew.deal_afresh();
         let mut broods: Vec<Vec<Launch>> = cpus.iter().map(|_| Vec::new()).collect();
         for (position, launch) in launches.into_iter().enumerate() {
+            self.written[launch.index].launch();
             broods[position % cpus.len()].push(launch);
         }
         for (brood, cpu) in broods.into_iter().zip(cpus) {
@@ -133,13 +140,27 @@ impl Fleet {
         ram.expect("its RAM was kept")
     }
 
+    /// As [`Written::take`], for a guest that is parked or has been killed.
+    pub fn written(&mut self, guest: usize, reader: Reader) -> io::Result<Option<Vec<Range<u64>>>> {
+        self.written[guest].take(reader)
+    }
+
+    /// What a killed guest wrote, before its RAM file is put back and it is launched on that again.
+    pub fn undo(&mut self, guest: usize) -> io::Result<Option<Vec<Range<u64>>>> {
+        self.written[guest].rewind();
+        self.written(guest, Reader::Rewinding)
+    }
+
     /// Copies the RAM of a guest that was launched with `keep_ram`, less what is `free`.
     pub fn image(&self, guest: usize, free: Vec<Range<u64>>) -> Result<Image, Ending> {
         let keeper = self
             .keepers
             .iter()
             .find(|keeper| keeper.ram(guest).is_some());
-        let image = keeper.expect("its RAM was kept").image(guest, free);
+        let mut image = keeper.expect("its RAM was kept").image(guest, free);
+        if self.channels[guest].capabilities() & CAN_SHARE != 0 {
+            image = image.and_then(Image::lend);
+        }
         image.map_err(|error| self.blame(guest, error))
     }
 

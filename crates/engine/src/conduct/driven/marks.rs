@@ -1,6 +1,7 @@
 //! Keeps a whole run in memory at one instant, and goes back there.
 //!
-//! A host's RAM file and disk are used again, and only their pages that differ are written. Its
+//! A host's RAM file and disk are used again, and only their pages that differ are written. Of its RAM
+//! only those are looked at that the guest has written, or in which the two instants differ. Its
 //! processes are new, since all that they hold is rebuilt on demand.
 
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use std::io;
 use std::path::Path;
 
 use netlapse_agent::deep::reach;
-use netlapse_guest::{Mapped, Pages, empty_ram};
+use netlapse_guest::{Mapped, Pages, Reader, empty_ram};
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
 
@@ -53,19 +54,26 @@ impl Session<'_, '_> {
         };
         for host in sim.hosts_on() {
             let base = base.and_then(|it| it.rams.get(&host)).unwrap_or(&none);
-            let mut ram = Mapped::new(sim.fleet.ram(host).try_clone()?)?;
-            let pages = ram.capture(std::mem::take(&mut free[host]), base)?;
+            let written = sim.fleet.written(host, Reader::Rewinding)?;
+            if written.is_none() {
+                // It may have booted on another file.
+                self.frames.rams.remove(&host);
+            }
+            let ram = mapped(&mut self.frames.rams, host, || {
+                sim.fleet.ram(host).try_clone()
+            })?;
+            let pages = ram.capture(written, std::mem::take(&mut free[host]), base)?;
             mark.rams.insert(host, pages);
-            self.frames.rams.insert(host, ram);
         }
         for (&host, disk) in &sim.fleet.disks {
             let base = base.and_then(|it| it.disks.get(&host)).unwrap_or(&none);
             let disk = mapped(&mut self.frames.disks, host, || disk.file().try_clone())?;
-            mark.disks.insert(host, disk.capture(Vec::new(), base)?);
+            mark.disks
+                .insert(host, disk.capture(None, Vec::new(), base)?);
         }
         for (_, node, _) in sim.scenario.hosts() {
             for entry in files::list(&home, &files_folder("".as_ref(), &node.name))? {
-                let read = || open(&home.join(entry.path()))?.capture(Vec::new(), &none);
+                let read = || open(&home.join(entry.path()))?.capture(None, Vec::new(), &none);
                 let pages = entry.is_file().then(read).transpose()?;
                 mark.out.push((entry, pages));
             }
@@ -76,6 +84,10 @@ impl Session<'_, '_> {
     /// What the run's sink was given stays as it is.
     pub fn rewind(&mut self, mark: &Mark) -> Result<(), Ending> {
         let (sim, frames, home) = (&mut self.run.sim, &mut self.frames, self.run.home.path());
+        sim.fleet.kill();
+        let undo = |&host: &NodeId| Ok((host, sim.fleet.undo(host)?));
+        let written: io::Result<BTreeMap<_, _>> = mark.rams.keys().map(undo).collect();
+        let mut written = written?;
         let recall = |sim: &Sim<'_>, hosts: &[NodeId]| {
             for (_, node, _) in sim.scenario.hosts() {
                 fs::remove_dir_all(files_folder(&home, &node.name))?;
@@ -83,17 +95,17 @@ impl Session<'_, '_> {
             for (entry, pages) in &mark.out {
                 entry.make(&home, pages.as_ref().map_or(0, |it| it.size))?;
                 if let Some(pages) = pages {
-                    open(&home.join(entry.path()))?.restore(pages)?;
+                    open(&home.join(entry.path()))?.restore(None, pages)?;
                 }
             }
             for (host, disk) in &mut frames.disks {
-                disk.restore(&mark.disks[host])?;
+                disk.restore(None, &mark.disks[host])?;
             }
             let mut rams = Vec::new();
             for &host in hosts {
                 let pages = &mark.rams[&host];
                 let ram = mapped(&mut frames.rams, host, || empty_ram(pages.size, &[]))?;
-                ram.restore(pages)?;
+                ram.restore(written.remove(&host).flatten(), pages)?;
                 rams.push(ram.file().try_clone()?);
             }
             let disks = sim.fleet.disks.clone();

@@ -1,0 +1,117 @@
+//! The parts of a guest's RAM that have changed since a reader last asked.
+
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::Board;
+use crate::layout::{CAN_SHARE, WRITTEN_SIZE};
+use crate::sys::PAGE;
+
+/// Each is told of every change once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    Hashing,
+    Rewinding,
+}
+
+#[derive(Debug)]
+pub struct Written {
+    board: Arc<Board>,
+    guest: usize,
+    /// By reader: a bit for each frame that it has yet to be told of, if it has asked before.
+    owed: [Option<Vec<u8>>; 2],
+    is_rewound: bool,
+}
+
+impl Written {
+    pub fn new(board: Arc<Board>, guest: usize) -> Self {
+        Self {
+            board,
+            guest,
+            owed: Default::default(),
+            is_rewound: false,
+        }
+    }
+
+    /// Ranges of the RAM file, in order, that take in every change. `None` stands for all of it: at a
+    /// reader's first call, and for a kernel that cannot tell. From then on the guest takes a fault
+    /// for its first write to a frame after each call.
+    pub fn take(&mut self, reader: Reader) -> io::Result<Option<Vec<Range<u64>>>> {
+        let head = self.board.head(self.guest);
+        if head.capabilities.load(Relaxed) & CAN_SHARE == 0 {
+            return Ok(None);
+        }
+        let frames = usize::try_from(head.memory.load(Relaxed)).map_err(io::Error::other)? / PAGE;
+        let none = vec![0; (frames / 8).min(WRITTEN_SIZE)];
+        let (mut bits, at) = (none.clone(), self.board.written_at(self.guest));
+        self.board.file.read_exact_at(&mut bits, at)?;
+        if bits != none || head.write_epoch.load(Relaxed) == 0 {
+            self.board.file.write_all_at(&none, at)?;
+            head.write_epoch.fetch_add(1, Relaxed);
+        }
+        for owed in self.owed.iter_mut().flatten() {
+            (owed.iter_mut().zip(&bits)).for_each(|(owed, new)| *owed |= new);
+        }
+        let owed = self.owed[reader as usize].replace(none);
+        Ok(owed.as_deref().map(ranges))
+    }
+
+    /// The next launch is on the same file, which [`Reader::Rewinding`] alone knows to have changed.
+    pub fn rewind(&mut self) {
+        (self.owed[Reader::Hashing as usize], self.is_rewound) = (None, true);
+    }
+
+    /// For a guest that is about to start.
+    pub fn launch(&mut self) {
+        if !std::mem::take(&mut self.is_rewound) {
+            self.owed = Default::default();
+            self.board.head(self.guest).write_epoch.store(0, Relaxed);
+        }
+    }
+}
+
+fn ranges(bitmap: &[u8]) -> Vec<Range<u64>> {
+    let mut all: Vec<Range<u64>> = Vec::new();
+    for (first, byte) in (0..).step_by(8).zip(bitmap).filter(|it| *it.1 != 0) {
+        for frame in (first..first + 8).filter(|it| byte >> (it % 8) & 1 != 0) {
+            let (start, end) = (frame * PAGE as u64, (frame + 1) * PAGE as u64);
+            match all.last_mut() {
+                Some(last) if last.end == start => last.end = end,
+                _ => all.push(start..end),
+            }
+        }
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Channel, Machine};
+
+    #[test]
+    fn each_reader_is_told_of_each_change_once() {
+        let board = Arc::new(Board::new(2).unwrap());
+        Channel::new(board.clone(), 1, Machine::new(1 << 26, 1), &[], false);
+        let mut written = Written::new(board.clone(), 1);
+        let mut take = |reader| {
+            let frames = |it: Range<u64>| (it.start / PAGE as u64, it.end / PAGE as u64);
+            let ranges = written.take(reader).unwrap();
+            ranges.map(|all| Vec::from_iter(all.into_iter().map(frames)))
+        };
+        let write = |bits: &[u8]| board.file.write_all_at(bits, board.written_at(1)).unwrap();
+        assert_eq!([Reader::Hashing; 2].map(&mut take), [None, None]);
+
+        board.head(1).capabilities.store(CAN_SHARE, Relaxed);
+        assert_eq!(take(Reader::Hashing), None);
+        write(&[0x81, 0x01]);
+        assert_eq!(take(Reader::Rewinding), None);
+        write(&[0, 0x02]);
+        assert_eq!(take(Reader::Hashing), Some(vec![(0, 1), (7, 10)]));
+        assert_eq!(take(Reader::Rewinding), Some(vec![(9, 10)]));
+        assert_eq!(take(Reader::Hashing), Some(vec![]));
+    }
+}

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Gives the host back what the guest has freed. A frame that comes again is a
+ * hole, which needs no clearing, so this costs a guest little.
+ */
+#include <linux/mmzone.h>
+#include <uapi/linux/falloc.h>
+
+#include "../machine.h"
+
+#define HUGE_ORDER	9
+
+/* Smaller blocks would break up the host's huge pages. The first are the first to be used again. */
+#define KEPT_FRAMES	(SZ_16M / PAGE_SIZE)
+
+static unsigned long freed __host_state;
+
+void nl_note_freed(unsigned long count)
+{
+	freed += count;
+}
+
+static void give_back(unsigned long pfn, unsigned long count)
+{
+	if (!nl_is_borrowed(PFN_PHYS(pfn), PFN_PHYS(pfn + count)) &&
+	    !nl_host(fallocate, NL_FD_RAM, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, PFN_PHYS(pfn),
+		     PFN_PHYS(count)))
+		nl_frames_given_back(pfn, count);
+}
+
+/* As a turn ends, when the allocator's lists are whole. */
+void nl_give_back(void)
+{
+	struct zone *zone = &NODE_DATA(0)->node_zones[ZONE_NORMAL];
+	unsigned long seen = 0;
+	struct page *page;
+
+	if (likely(freed < KEPT_FRAMES))
+		return;
+	freed = 0;
+	for (unsigned int order = HUGE_ORDER; order < NR_PAGE_ORDERS; order++)
+		for (unsigned int type = 0; type < MIGRATE_TYPES; type++)
+			list_for_each_entry(page, &zone->free_area[order].free_list[type], buddy_list)
+				if (nl_is_any_touched(page_to_pfn(page), 1 << order) &&
+				    (seen += 1 << order) > KEPT_FRAMES)
+					give_back(page_to_pfn(page), 1 << order);
+}

@@ -1,0 +1,40 @@
+"""What guests cost this machine in memory."""
+
+from bench.memory import measure
+from tests.scenarios import host, python
+from tests.support import wait_until
+
+MIB = 1 << 20
+
+
+def memory_once_done(lab, hosts, last):
+    """Of a run that a pace keeps alive after host `last` has printed its line."""
+    running = lab.start({"hosts": hosts, "until": "1h"}, "--pace", "1")
+    output = running.out / "hosts" / last / "1.stdout"
+    wait_until(lambda: running.child.poll() is not None or (output.exists() and output.read_text()))
+    assert running.child.poll() is None, running.finish(None).describe()
+    memory = measure(running.child.pid)
+    running.child.terminate()
+    running.finish(None)
+    return memory.private + memory.shared + memory.page_tables
+
+
+def test_an_idle_host_shares_most_of_its_pages(lab):
+    watcher = host("echo done; sleep 3000")
+    few, many = (memory_once_done(lab, {"a": watcher, "b": {"count": it}}, "a") for it in (5, 55))
+    assert (many - few) / 50 < 1.5 * MIB
+
+
+def test_freed_memory_is_given_back_and_returns_blank(lab):
+    source = """
+        import mmap, time
+        for _ in range(2):
+            with mmap.mmap(-1, 200 << 20, mmap.MAP_PRIVATE) as memory:
+                for at in range(0, len(memory), 4096):
+                    memory[at] += 1
+                assert set(memory[::4096]) == {1}
+            time.sleep(0.2)
+        print("done")
+        time.sleep(3000)
+    """
+    assert memory_once_done(lab, {"a": host(python(source))}, "a") < 120 * MIB
