@@ -2,7 +2,7 @@
 
 from bench.memory import measure
 from tests.scenarios import host, python
-from tests.support import wait_until
+from tests.support import require, wait_until
 
 MIB = 1 << 20
 
@@ -38,3 +38,14 @@ def test_freed_memory_is_given_back_and_returns_blank(lab):
         time.sleep(3000)
     """
     assert memory_once_done(lab, {"a": host(python(source))}, "a") < 120 * MIB
+
+
+def test_tracing_turns_for_warm_caches_changes_no_result(lab):
+    # Enough cold turns for a series of traces. Which turns those are differs between the runs.
+    require("ping")
+    nodes = host("ping -q -c 300 -i 0.01 node1", count=48)
+    links = [{"between": ["node", "hub"], "delay": "10ms"}]
+    scenario = {"hosts": {"node": nodes}, "routers": ["hub"], "links": links}
+    traced = lab.run(scenario, "--workers", "1")
+    assert traced.summary["turns"] > 12_000
+    assert lab.run(scenario, "--workers", "2").digest == traced.digest

@@ -28,6 +28,11 @@ extern u64 nl_write_epoch;
 
 void nl_open_for_call(long number, long b, long c);
 
+/* memory/warm.c */
+extern struct profile *nl_tracing;
+
+void nl_end_trace(void);
+
 static __always_inline long nl_bare_call(long number, long a, long b, long c, long d, long e,
 					 long f)
 {
@@ -45,6 +50,8 @@ static __always_inline long nl_bare_call(long number, long a, long b, long c, lo
 static __always_inline long nl_host_call(long number, long a, long b, long c, long d, long e,
 					 long f)
 {
+	if (unlikely(nl_tracing))
+		nl_end_trace();
 	if (unlikely(nl_write_epoch))
 		nl_open_for_call(number, b, c);
 	return nl_bare_call(number, a, b, c, d, e, f);

@@ -10,6 +10,7 @@
 #include <linux/string.h>
 
 #include "../files/hostroot.h"
+#include "../memory/warm.h"
 #include "sites.h"
 
 #define BUCKET_BITS	14
@@ -90,7 +91,7 @@ static void publish(const struct part *part, u32 count)
 	struct note *note = nl_notes() + at;
 	u32 *bucket = bucket_of(part);
 
-	if (at + size > NL_NOTES_SIZE)
+	if (at + size > NL_NOTES_ROOM)
 		return;
 	note->part = *part;
 	note->count = count;

@@ -11,6 +11,7 @@
 #include <asm/ucontext.h>
 
 #include "../machine.h"
+#include "../memory/warm.h"
 
 #define TRAP_PAGE_FAULT	14
 #define PUSHF		0x9c
@@ -114,6 +115,14 @@ static int sift(int signal, int code, struct sigcontext *context)
 	return 0;
 }
 
+/* Comes first, and touches no RAM. */
+static bool is_of_guarded_ram(const struct sigcontext *context)
+{
+	if (unlikely(nl_tracing))
+		return nl_trace_fault(context->cr2, context->ip);
+	return unlikely(nl_write_epoch) && context->err & NL_FAULT_WRITE && nl_open_ram(context->cr2);
+}
+
 static void on_signal(int signal, siginfo_t *info, struct ucontext *frame)
 {
 	struct sigcontext *context = &frame->uc_mcontext;
@@ -124,8 +133,10 @@ static void on_signal(int signal, siginfo_t *info, struct ucontext *frame)
 			nl_host(exit_group, 128 + signal);
 		return;
 	}
-	if (unlikely(nl_write_epoch) && signal == SIGSEGV && context->trapno == TRAP_PAGE_FAULT &&
-	    context->err & NL_FAULT_WRITE && nl_open_ram(context->cr2))
+	if (signal == SIGSEGV && context->trapno == TRAP_PAGE_FAULT && is_of_guarded_ram(context))
+		return;
+	/* A look would end the trace, perhaps in the midst of one of its faults. */
+	if (unlikely(nl_tracing) && signal == SIGPROF && place_of(context->ip) == NL_IN_KERNEL)
 		return;
 	signal = sift(signal, info->si_code, context);
 	if (!signal)

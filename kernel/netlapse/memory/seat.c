@@ -11,6 +11,7 @@
 #include <asm/mmu_context.h>
 
 #include "../machine.h"
+#include "warm.h"
 
 #define MOST_SEATS	64
 #define MOST_SPARE	6
@@ -114,7 +115,11 @@ static void lobby(void *unused)
 				nl_own_ram();
 		}
 		nl_follow_write_epoch();
+		if (!next)
+			nl_warm_up(here->program);
 		nl_switch_stack(&lobby_sp, machine_sp);
+		if (unlikely(nl_tracing))
+			nl_end_trace();
 
 		next = host.next;
 		if (!next) {
