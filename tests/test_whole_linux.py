@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.scenarios import host, pair, script
+from tests.scenarios import host, pair, python, script
 from tests.support import EXAMPLES, ROOT, require
 
 
@@ -127,6 +127,79 @@ def test_a_bpf_ring_buffer_wakes_its_reader_before_the_next_tick(lab, program):
     assert 0 <= int(lab.shell([program("ring.c")])) < 200
 
 
+def test_af_xdp_takes_frames_and_sends_them(lab, program):
+    echo = """
+        import socket
+        s = socket.socket(2, 2); s.connect(("b", 9)); s.settimeout(1)
+        messages = [bytes([it]) * (1 + 14 * it) for it in range(100)]
+        print(sum(s.send(it) and s.recv(2000) == it for it in messages))
+    """
+    reflector = host({"cmd": [program("reflector.c")], "daemon": True})
+    assert lab.run(pair(host({"cmd": python(echo), "at": "1s"}), reflector)).output("a") == "100\n"
+
+
+def test_ipvs_takes_turns_among_servers(lab):
+    require("ipvsadm")
+    rules = """
+        ipvsadm -A -t 10.0.1.2:1009 -s rr
+        for server in 10.0.2.2 10.0.3.2; do ipvsadm -a -t 10.0.1.2:1009 -r $server -m; done
+    """
+    ask = {"cmd": "for i in 1 2 3 4; do netlapse-rsh -n 10.0.1.2 hostname; done", "at": "1s"}
+    hosts = {"a": host(ask), "front": {"setup": [script(rules)]}, "b": {"count": 2}}
+    links = [{"between": ["a", "front"]}, {"between": ["front", "b"]}]
+    answers = lab.run({"hosts": hosts, "links": links}).output("a").split()
+    assert answers in (["b1", "b2"] * 2, ["b2", "b1"] * 2)
+
+
+def test_ebtables_filters_a_bridge(lab):
+    require("ebtables-nft", "ip", "ping")
+    bridge = """
+        ip link add s up type bridge; ip link set eth0 master s; ip link set eth1 master s
+        ebtables-nft -A FORWARD -p IPv4 --ip-source 192.0.2.11 -j DROP
+    """
+    pings = {"cmd": script("ping -c 1 192.0.2.2; ! ping -c 1 -I 192.0.2.11 192.0.2.2"), "at": "1s"}
+    a = host(pings, setup=[f"ip address add 192.0.2.{it}/24 dev eth0" for it in (1, 11)])
+    b = {"setup": ["ip address add 192.0.2.2/24 dev eth0"]}
+    links = [{"between": [it, "s"], "addresses": "none"} for it in "ab"]
+    result = lab.run({"hosts": {"a": a, "b": b, "s": {"setup": [script(bridge)]}}, "links": links})
+    assert re.findall(r"(\d) received", result.output("a")) == ["1", "0"]
+
+
+def test_the_device_mapper_delays_and_fails(lab):
+    require("dmsetup", "losetup")
+    commands = """
+        truncate -s 1M /tmp/disk; disk=$(losetup --find --show /tmp/disk)
+        make() { dmsetup create $1 --noudevsync --table "0 2048 $1 $disk 0 $2"; dmsetup mknodes; }
+        try() { dd if=/dev/mapper/$1 of=/dev/null count=1 iflag=direct status=none || echo error; }
+        make delay 3000; start=$(date +%s); try delay; echo $(($(date +%s) - start))
+        dmsetup remove --noudevsync delay
+        make flakey "2 2"; try flakey; echo good; sleep 3; try flakey
+    """
+    assert lab.shell(commands).split() == ["3", "good", "error"]
+
+
+def test_a_program_serves_a_file_system(lab):
+    require("fuse2fs", "mkfs.ext2", "debugfs")
+    commands = """
+        cd /tmp; mkfs.ext2 -q disk 1M >/dev/null; mkdir top; fuse2fs disk top >/dev/null
+        echo kept > top/file; umount top; sleep 1; debugfs -R "cat file" disk
+    """
+    assert lab.shell(commands) == "kept\n"
+
+
+def test_dnotify_and_fanotify(lab, program):
+    assert lab.shell([program("notify.c")]) == "created\nOperation not permitted\n"
+
+
+def test_runc_starts_a_container(lab):
+    busybox = require("runc", "busybox")
+    commands = f"""
+        cd /tmp; mkdir -p rootfs/bin; cp {busybox} rootfs/bin/sh; runc spec
+        sed -i '/"terminal"/s/true/false/' config.json; echo 'echo $$ $HOSTNAME' | runc run one
+    """
+    assert lab.shell(commands) == "1 runc\n"
+
+
 # What the template draws, besides the bytes that clones draw again. See docs/kernel.md.
 DRAWN_AGAIN = {"net_ns_init", "neigh_hash_alloc", "rt_genid_init", "ping_v4_proc_init_net"}
 HARMLESS = {
@@ -134,13 +207,12 @@ HARMLESS = {
     *("bucket_table_alloc", "helper_hash", "nf_conncount_init", "key_set_index_key"),
     # The numbers of the first mounts, files and keyrings, and a socket that never listens.
     *("uuid_gen", "__shmem_get_inode", "key_alloc", "sctp_endpoint_new"),
-    # The scheduler's samples, timers that are drawn again as they expire, and the agent's stack.
-    *(
-        "prandom_seed_full_state",
-        "__get_random_u32_below",
-        "randomize_stack_top",
-        "load_elf_binary",
-    ),
+    # The scheduler's samples and its root group's timer, and the agent's stack.
+    *("prandom_seed_full_state", "init_cfs_bandwidth", "randomize_stack_top", "load_elf_binary"),
+    # How long the neighbours of `lo` stay reachable. Each later interface draws its own.
+    *("neigh_table_init", "neigh_parms_alloc"),
+    # Its callers are listed too.
+    "__get_random_u32_below",
 }
 
 SECRETS = """

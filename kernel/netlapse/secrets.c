@@ -29,6 +29,7 @@ static const char *const refillable[] = {
 	"batadv_init",
 	"ipvlan_init_secret",
 	"fill_ptr_key",
+	"tipc_init_net",
 };
 
 static const u32 *multipath_seed;

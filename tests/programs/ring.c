@@ -38,11 +38,11 @@ int main(void)
 		.license = (uintptr_t)"GPL",
 	};
 	int program = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
-	int pair[2], xdp = socket(AF_XDP, SOCK_RAW, 0);
+	int pair[2];
 	long start;
 
 	socketpair(AF_UNIX, SOCK_DGRAM, 0, pair);
-	if (xdp < 0 || setsockopt(pair[0], SOL_SOCKET, SO_ATTACH_BPF, &program, sizeof(program)))
+	if (setsockopt(pair[0], SOL_SOCKET, SO_ATTACH_BPF, &program, sizeof(program)))
 		return perror("bpf"), 1;
 	start = microseconds();
 	if (!fork()) {
