@@ -36,7 +36,8 @@ def classes_heard(lab, *bursts, **link):
 
 def test_a_host_marks_at_a_step(lab):
     aqm = {"kind": "step", "threshold": 20}
-    _, heard = classes_heard(lab, "2x150", "0x50", rate="10Mbit", aqm=aqm)
+    result, heard = classes_heard(lab, "2x150", "0x50", rate="10Mbit", aqm=aqm)
+    assert result.link("wire", "a")["marked"] == 126
     # Three go straight to the card.
     assert heard == [2] * 24 + [3] * 126 + [0] * 50
 

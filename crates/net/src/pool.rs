@@ -82,6 +82,10 @@ impl Pool {
         self.buffers[frame.0].account = Some(account);
     }
 
+    pub fn has_account(&self, frame: Frame) -> bool {
+        self.buffers[frame.0].account.is_some()
+    }
+
     pub fn take_account(&mut self, frame: Frame) -> Option<usize> {
         self.buffers[frame.0].account.take()
     }

@@ -60,7 +60,7 @@ impl DualQueue {
         self.catch_up(context.now);
         let frames = self.l4s.len() + self.classic.len() + 1;
         let bytes = self.level().bytes + context.size(frame) as u64;
-        if !is_within(context.settings.queue, frames, bytes) {
+        if !is_within(context.room_for(frame), frames, bytes) {
             context.drop_frame(frame);
         } else if packet::is_l4s(context.pool.bytes(frame)) {
             self.l4s.push(context.now, frame, context.pool);

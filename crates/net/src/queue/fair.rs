@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use netlapse_netkit::{Damaged, Persist, ensure, saved};
-use netlapse_scenario::Codel;
+use netlapse_scenario::{Codel, Queue};
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Controller, Fifo, SavedController, SavedFifo, Waiting, is_within};
@@ -76,6 +76,11 @@ impl FairQueue {
     }
 
     pub fn enqueue(&mut self, context: &mut Context<'_>, frame: Frame) {
+        // Making room takes from the longest flow, whose frames may be lossless.
+        let room = match &context.buffer {
+            Some(buffer) if buffer.pauses() => Queue::Packets(u32::MAX),
+            _ => context.settings.queue,
+        };
         let hash = packet::flow_hash(context.pool.bytes(frame), self.salt);
         let bucket = hash % u64::from(self.buckets);
         let flow = (self.flows.entry(bucket)).or_insert_with(|| Flow::new(self.codel));
@@ -86,7 +91,7 @@ impl FairQueue {
         }
         self.packets += 1;
         self.bytes += context.size(frame) as u64;
-        while !is_within(context.settings.queue, self.packets, self.bytes) {
+        while !is_within(room, self.packets, self.bytes) {
             self.drop_from_fattest(context);
         }
     }

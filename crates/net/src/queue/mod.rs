@@ -103,6 +103,14 @@ impl Context<'_> {
         self.pool.bytes(frame).len()
     }
 
+    /// The limit that an arriving frame meets. For a lossless one, that is its switch's pause.
+    fn room_for(&self, frame: Frame) -> Queue {
+        match self.buffer.is_some() && self.pool.has_account(frame) {
+            true => Queue::Packets(u32::MAX),
+            false => self.settings.queue,
+        }
+    }
+
     pub fn leave(&mut self, frame: Frame) {
         if let Some(buffer) = &mut self.buffer {
             buffer.give_back(self.pool, frame);
@@ -212,7 +220,7 @@ impl Discipline {
     }
 
     pub fn enqueue(&mut self, context: &mut Context<'_>, mut frame: Frame) {
-        let (room, size) = (context.settings.queue, context.size(frame));
+        let (room, size) = (context.room_for(frame), context.size(frame));
         let (fifo, admitted) = match self {
             Self::Step(fifo, Threshold::Length(most)) => {
                 if !is_within(*most, fifo.len(), fifo.bytes) && fifo.has_room(room, size) {

@@ -19,15 +19,15 @@ impl Wires {
 
     #[inline]
     pub(super) fn sample_sent(&mut self, from: InterfaceId, start: Time, frame: Frame) {
-        let Some(gauges) = &mut self.gauges else {
-            return;
-        };
-        let (channel, bytes) = (&self.channels[from], self.pool.bytes(frame));
-        let bin = gauges.bin(from, start);
-        bin.sent.add(Volume::of(bytes.len()));
+        let (channel, bytes) = (&mut self.channels[from], self.pool.bytes(frame));
         // Each kind of qdisc keeps its count of marks to itself, so they are read off the frames.
-        if channel.settings.ecn && channel.settings.aqm.is_some() && channel.is_card() {
-            bin.marked += u64::from(packet::is_marked(bytes));
+        let may_mark = channel.settings.ecn && channel.settings.aqm.is_some() && channel.is_card();
+        let marked = u64::from(may_mark && packet::is_marked(bytes));
+        channel.counters.marked += marked;
+        if let Some(gauges) = &mut self.gauges {
+            let bin = gauges.bin(from, start);
+            bin.sent.add(Volume::of(bytes.len()));
+            bin.marked += marked;
         }
     }
 
@@ -46,7 +46,9 @@ impl Wires {
         };
         let bin = gauges.bin(from, self.clock);
         bin.dropped += channel.counters.dropped - before.dropped;
-        bin.marked += channel.counters.marked - before.marked;
+        if !channel.is_card() {
+            bin.marked += channel.counters.marked - before.marked;
+        }
         gauges.level(from, Holder::Link, self.clock, managed.queue.level());
     }
 

@@ -163,6 +163,23 @@ fn pauses_lose_nothing_and_keep_the_link_full() {
 }
 
 #[test]
+fn a_written_queue_limits_only_frames_that_may_be_lost() {
+    for (class, aqm, least_heard) in [
+        (EF, "none", 500),
+        (EF, "{kind: fq_codel, target: 1s}", 500),
+        (EF, "dualpi2", 500),
+        (CS1, "none", 0),
+    ] {
+        let port = format!("queue: 5, aqm: {aqm}");
+        let mut world = star("buffer: 50kB, pfc: {dscp: EF}", &port);
+        burst(&mut world, ["a", "c"], class, 500);
+        world.run("1s");
+        // A tenth leaves while the burst lasts, and then what the queue holds.
+        assert_eq!(world.received("c").len(), least_heard.max(55), "{aqm}");
+    }
+}
+
+#[test]
 fn a_pause_spreads_upstream_and_holds_only_its_class() {
     let victim_done = |classes: &str| {
         let mut world = World::new(&format!(
