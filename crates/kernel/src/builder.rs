@@ -9,15 +9,11 @@ use netlapse_cache::path_from;
 use crate::compile::compile;
 use crate::download::{Wanted, download};
 use crate::error::{Doing, Error, Result};
+use crate::last_tree::LastTree;
 use crate::signature::Site;
 use crate::unpack::{release_of, unpack};
-use crate::workshop::{LOCK, Workshop, fresh_folder};
+use crate::workshop::{LOCK, Workshop};
 use crate::{Kernel, Named, Observer, PREFERRED_RELEASE, Recipe, SERIES, missing_tools};
-
-/// In the cache: the tree of the last build, from which the next redoes only what differs.
-const TREE: &str = "build-tree";
-/// In that: what it was unpacked from. It is absent while a build is under way.
-const SOURCE: &str = "source";
 
 /// The user's choices.
 #[derive(Debug, Clone, Default)]
@@ -98,19 +94,13 @@ impl Builder {
             Some(source) => source.clone(),
             None => self.stock_source(&mut shop)?,
         };
-        let folder = self.cache()?.join(TREE);
-        let (tree, mark) = (folder.join("linux"), folder.join(SOURCE));
         let origin = fingerprint(&source).doing("read the kernel source", &source)?;
-        if fs::read_to_string(&mark).is_ok_and(|it| it == origin) {
-            fs::remove_file(&mark).doing("remove", &mark)?;
-        } else {
-            fresh_folder(&folder).doing("create", &folder)?;
-            self.unpack(&mut shop, &source, &tree)?;
-        }
-        let built = compile(&mut shop, &self.recipe, &tree);
-        // A step that has failed has ended in good order. One that was stopped may not have.
+        let tree = LastTree::new(&self.cache()?, origin);
+        tree.begin(|path| self.unpack(&mut shop, &source, path))?;
+        self.note_release(&tree.path())?;
+        let built = compile(&mut shop, &self.recipe, &tree.path());
         if let Ok(_) | Err(Error::Step { .. } | Error::Config(..)) = built {
-            fs::write(&mark, origin).doing("write", &mark)?;
+            tree.end()?;
         }
         let kernel = built.map_err(|error| match error {
             Error::Step { .. } | Error::Config(..) if self.recipe.options.is_some() => {
@@ -140,6 +130,7 @@ impl Builder {
                 None => self.stock_source(&mut Workshop::open(&self.cache()?, shop.observer)?)?,
             };
             self.unpack(&mut shop, &source, &tree)?;
+            self.note_release(&tree)?;
         }
         compile(&mut shop, &self.recipe, &tree)
     }
@@ -195,16 +186,20 @@ impl Builder {
 
     fn unpack(&self, shop: &mut Workshop, source: &Path, tree: &Path) -> Result<()> {
         let result = unpack(shop, source, tree);
-        if self.settings.source.is_none() {
-            let file = self.release_file()?;
-            match (&result, release_of(tree)) {
-                (Ok(()), Ok(release)) => fs::write(&file, release).doing("write", &file)?,
-                // A damaged download must not fail every later build too.
-                (Err(Error::BadSource { .. }), _) => drop(fs::remove_file(source)),
-                _ => {}
-            }
+        // A damaged download must not fail every later build too.
+        if let (None, Err(Error::BadSource { .. })) = (&self.settings.source, &result) {
+            let _ = fs::remove_file(source);
         }
         result
+    }
+
+    /// For a tree that is from the source as it is now.
+    fn note_release(&self, tree: &Path) -> Result<()> {
+        let (None, Ok(release)) = (&self.settings.source, release_of(tree)) else {
+            return Ok(());
+        };
+        let file = self.release_file()?;
+        fs::write(&file, release).doing("write", &file)
     }
 }
 

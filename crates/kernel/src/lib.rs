@@ -8,6 +8,7 @@ mod compile;
 mod download;
 mod error;
 mod image;
+mod last_tree;
 mod overlay;
 mod recipe;
 mod signature;

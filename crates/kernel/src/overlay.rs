@@ -12,9 +12,11 @@ use std::process::Command;
 
 use crate::Recipe;
 use crate::error::{Doing, Result};
+use crate::unpack::is_needed;
 use crate::workshop::Workshop;
 
 /// In the tree: the original of every file we replaced, and the list of all we ever wrote.
+pub(crate) const RECORDS: &str = ".netlapse";
 const ORIGINALS: &str = ".netlapse/originals";
 const WRITTEN: &str = ".netlapse/written";
 
@@ -27,7 +29,7 @@ pub(crate) fn apply(shop: &mut Workshop, recipe: &Recipe, tree: &Path) -> Result
     fill_stage(recipe, &names, tree, &stage).doing("write", &stage)?;
     for (name, text) in recipe.patches() {
         let file = shop.scratch.join("patch");
-        fs::write(&file, text).doing("write", &file)?;
+        fs::write(&file, without_unused(text)).doing("write", &file)?;
         let mut patch = Command::new("patch");
         patch.args(["-p1", "--force", "--no-backup-if-mismatch", "--input"]);
         patch.arg(&file).current_dir(&stage);
@@ -39,6 +41,19 @@ pub(crate) fn apply(shop: &mut Workshop, recipe: &Recipe, tree: &Path) -> Result
         update(&stage.join(name), &target).doing("write", &target)?;
     }
     Ok(())
+}
+
+/// Leaves out the parts of a patch from git that are for files which the tree lacks on purpose.
+fn without_unused(patch: &[u8]) -> Vec<u8> {
+    let mut is_kept = true;
+    let lines = patch.split_inclusive(|&it| it == b'\n').filter(|line| {
+        if line.starts_with(b"diff --git ") {
+            let paths = paths_in(line);
+            is_kept = paths.is_empty() || paths.iter().any(|it| is_needed(Path::new(it)));
+        }
+        is_kept
+    });
+    lines.flatten().copied().collect()
 }
 
 /// The files that a `-p1` patch reads or writes.

@@ -73,7 +73,7 @@ pub(crate) fn unpack(shop: &mut Workshop, source: &Path, tree: &Path) -> Result<
 }
 
 /// Whether the build may read the file at this path in the tree.
-fn is_needed(path: &Path) -> bool {
+pub(crate) fn is_needed(path: &Path) -> bool {
     // Kconfig and Kbuild visit every folder, whatever is switched on.
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if ["Kconfig", "Makefile", "Kbuild"]

@@ -22,6 +22,7 @@ vmlinux: init/main.c arch/um/netlapse/deep/ours.c
 ";
 const FIRST_PATCH: &str = "--- a/init/main.c\n+++ b/init/main.c\n@@ -1 +1 @@\n-stock\n+first\n";
 const SECOND_PATCH: &str = "--- a/init/main.c\n+++ b/init/main.c\n@@ -1 +1 @@\n-first\n+second\n";
+const MINE: &str = "--- a/init/main.c\n+++ b/init/main.c\n@@ -1 +1 @@\n-second\n+mine\n";
 const OURS: &str = "netlapse/deep/ours.c";
 
 #[derive(Default)]
@@ -345,7 +346,6 @@ fn with_changes(root: &Path, options: &str, patch: &str) -> Builder {
 
 #[test]
 fn a_users_kernel_is_built_in_the_last_tree_and_a_failure_leaves_that_whole() {
-    const MINE: &str = "--- a/init/main.c\n+++ b/init/main.c\n@@ -1 +1 @@\n-second\n+mine\n";
     let folder = fake_linux();
     let root = folder.path();
     let stock = obtain(&builder(root));
@@ -378,6 +378,39 @@ fn a_users_kernel_is_built_in_the_last_tree_and_a_failure_leaves_that_whole() {
 }
 
 #[test]
+fn a_stopped_build_costs_only_what_it_had_written() {
+    let folder = fake_linux();
+    let root = folder.path();
+    obtain(&builder(root));
+    let tree = root.join("cache/build-tree/linux");
+    fs::write(tree.join("whole.o"), "").unwrap();
+    fs::remove_file(tree.join("vmlinux")).unwrap_or_default();
+    fs::remove_file(root.join("builds")).unwrap();
+    fs::write(root.join("hold"), "").unwrap();
+    let mut watcher = Watcher {
+        stop_when_written: Some(root.join("builds")),
+        ..Watcher::default()
+    };
+    let own = with_changes(root, "", MINE);
+    assert!(matches!(own.obtain(&mut watcher), Err(Error::Interrupted)));
+
+    fs::write(tree.join("vmlinux"), "cut short").unwrap();
+    fs::remove_file(root.join("hold")).unwrap();
+    assert!(text(&obtain(&own)).ends_with("mine\nours\n"));
+    assert!(tree.join("whole.o").exists());
+}
+
+#[test]
+fn a_patch_from_git_may_also_change_what_the_tree_lacks() {
+    let folder = fake_linux();
+    let part =
+        |path: &str| format!("diff --git a/{path} b/{path}\n") + &MINE.replace("init/main.c", path);
+    let patch = ["Documentation/a.rst", "init/main.c", "sound/b.c"].map(part);
+    let own = obtain(&with_changes(folder.path(), "", &patch.concat()));
+    assert!(text(&own).ends_with("mine\nours\n"));
+}
+
+#[test]
 fn the_cache_goes_by_the_release_that_was_downloaded() {
     let folder = fake_linux();
     let root = folder.path();
@@ -395,6 +428,11 @@ fn the_cache_goes_by_the_release_that_was_downloaded() {
     };
     edit_makefile(root, "SUBLEVEL = 8", "SUBLEVEL = 11");
     build("7.3.11");
+    // As after the same tarball has been downloaded again, so that the tree is kept.
+    fs::remove_file(root.join("cache/linux-7.3.release")).unwrap();
+    obtain(&builder);
+    let noted = fs::read_to_string(root.join("cache/linux-7.3.release"));
+    assert_eq!(noted.unwrap(), "7.3.11");
     edit_makefile(root, "SUBLEVEL = 11", "SUBLEVEL = 8");
     build("7.3.8");
 }
