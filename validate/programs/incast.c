@@ -4,6 +4,7 @@
  */
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -41,9 +42,26 @@ static int serve(void)
 	return pause();
 }
 
+/* Reads what comes as it comes: Linux holds back the acknowledgements of a socket that is not read. */
+static void take(struct pollfd *sockets, int senders, long left)
+{
+	while (left) {
+		if (poll(sockets, senders, -1) < 0)
+			exit(1);
+		for (int i = 0; i < senders; i++) {
+			long got = sockets[i].revents ? read(sockets[i].fd, data, sizeof(data)) : 0;
+
+			if (sockets[i].revents && got <= 0)
+				exit(1);
+			left -= got;
+		}
+	}
+}
+
 int main(int count, char **words)
 {
-	int senders, bytes, sockets[256];
+	struct pollfd sockets[256];
+	int senders, bytes;
 	double start;
 
 	if (count != 4)
@@ -52,16 +70,14 @@ int main(int count, char **words)
 	bytes = atoi(words[2]);
 	for (int i = 0; i < senders; i++) {
 		sprintf(data, "source%d", i + 1);
-		sockets[i] = open_socket(data);
+		sockets[i] = (struct pollfd){ open_socket(data), POLLIN };
 	}
 	start = now();
 	for (int block = 0; block < atoi(words[3]); block++) {
 		for (int i = 0; i < senders; i++)
-			if (write(sockets[i], &bytes, sizeof(bytes)) < 0)
+			if (write(sockets[i].fd, &bytes, sizeof(bytes)) < 0)
 				return 1;
-		for (int i = 0; i < senders; i++)
-			if (recv(sockets[i], data, bytes, MSG_WAITALL) != bytes)
-				return 1;
+		take(sockets, senders, (long)senders * bytes);
 	}
 	printf("%f\n", now() - start);
 	return 0;
