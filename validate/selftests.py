@@ -13,10 +13,22 @@ from validate.runner import ROOT, Failure, Json, Runner, TimedOut, execute
 from validate.table import Checked, Table
 
 SELFTESTS = "tools/testing/selftests"
-PARTS = [f"{SELFTESTS}/{it}" for it in ("net", "kselftest", "kselftest.h", "kselftest_harness.h")]
-PARTS += ["include/uapi"]
+PARTS = [
+    f"{SELFTESTS}/{it}"
+    for it in ("net", "pidfd", "clone3", "kselftest", "kselftest.h", "kselftest_harness.h")
+]
+PARTS += ["include/uapi", "tools/include"]
 SKIPPED = 4
 REAL_SECONDS = 600
+# In the last, a server says that it is ready just before it is, and must then keep its core.
+NEED_CORES = {"rps_default_mask.sh", "so_incoming_cpu", "reuseport_bpf_cpu", "fib_rule_tests.sh"}
+# These flood for a set time, which is far too many packets where work is free. Each runs with
+# `cpu: measured` at this `speed`.
+FLOODS = {"fib_nexthops.sh": 0.03, "test_bridge_backup_port.sh": 0.1, "test_vxlan_mdb.sh": 0.1}
+FLOODS |= {
+    f"forwarding/{it}.sh": 0.1
+    for it in ("sch_ets", "sch_red", "sch_tbf_ets", "sch_tbf_prio", "sch_tbf_root", "tc_police")
+}
 SETUP = "mount -t debugfs none /sys/kernel/debug"
 # What the agent sets for a simulated network, back as the tests expect it.
 SYSCTL = {
@@ -73,26 +85,59 @@ def _listed(makefile: Path, variable: str) -> list[str]:
     return found[1].replace("\\", " ").split() if found else []
 
 
-def _build_helpers(net: Path, tests: list[str]) -> None:
-    """A test fails by itself for want of one that does not compile."""
+def _tests(net: Path) -> list[str]:
+    """The scripts, and then the programs."""
+    tests = _listed(net / "Makefile", "TEST_PROGS")
+    tests += [f"forwarding/{it}" for it in _listed(net / "forwarding/Makefile", "TEST_PROGS")]
+    tests += _listed(net / "Makefile", "TEST_GEN_PROGS")
+    tests += [f"af_unix/{it}" for it in _listed(net / "af_unix/Makefile", "TEST_GEN_PROGS")]
+    both = " ".join(
+        re.findall(r"^TEST_BOTH_AF .= (.*)", (net / "tcp_ao/Makefile").read_text(), re.M)
+    )
+    return tests + [f"tcp_ao/{it}_ipv{version}" for it in both.split() for version in (4, 6)]
+
+
+def _compile(net: Path, program: str) -> None:
+    """A test fails by itself for want of a program that does not compile."""
     # The machine's headers may be older than the tests. These need only the kernel's marks removed.
     headers = net.parents[3] / "include/uapi"
     for name in ("compiler.h", "compiler_types.h"):
         (headers / "linux" / name).touch()
     flags = ["-D_GNU_SOURCE", "-D__EXPORTED_HEADERS__", "-D__user=", "-D__force=", "-pthread"]
     flags += [f"-I{it}" for it in (headers, net.parent, net)]
-    words = {word for it in tests for word in re.findall(r"\w+", (net / it).read_text())}
-    for name in words & set(_listed(net / "Makefile", "TEST_GEN_FILES")):
-        with suppress(Failure):
-            execute("gcc", *flags, "-o", net / name, net / f"{name}.c")
+    sources = [net / f"{program}.c"]
+    with suppress(Failure):
+        if program.startswith("tcp_ao/"):
+            library = net / "tcp_ao/lib"
+            flags = [f"-I{library}", f"-I{net.parents[2]}/include", *flags]
+            if not any(library.glob("*.o")):
+                execute("env", "-C", library, "gcc", *flags, "-c", *sorted(library.glob("*.c")))
+            sources = [net / f"{program[:-5]}.c", *sorted(library.glob("*.o"))]
+            flags += ["-DIPV6_TEST"] * program.endswith("6")
+            flags += ["-DTEST_ICMPS_ACCEPT"] * ("icmps-accept" in program)
+        libraries = ["-lcap"] * (program == "epoll_busy_poll")
+        execute("gcc", *flags, "-o", net / program, *sources, *libraries)
+
+
+def _build(net: Path, tests: list[str]) -> None:
+    """The tests that are programs, and the helpers that the scripts name."""
+    scripts = [net / it for it in tests if (net / it).exists()]
+    words = {word for it in scripts for word in re.findall(r"\w+", it.read_text())}
+    helpers = words & set(_listed(net / "Makefile", "TEST_GEN_FILES"))
+    for program in [*sorted(helpers), *(it for it in tests if net / it not in scripts)]:
+        _compile(net, program)
 
 
 def _run(net: Path, path: str, folder: Path, test: str) -> tuple[str, str]:
     """How it ended, and the first line that says why, if it did not pass."""
+    if not (net / test).exists():
+        return "failed", "it does not compile"
     (net / test).chmod(0o755)
     process = {"cmd": f"./{Path(test).name} 2>&1", "cwd": str((net / test).parent), "expect": "any"}
     host: Json = {"setup": [SETUP], "sysctl": SYSCTL, "env": {"PATH": path}, "run": [process]}
-    host["cores"] = 4 if test == "rps_default_mask.sh" else 1
+    host["cores"] = 4 if test in NEED_CORES else 1
+    if test in FLOODS:
+        host |= {"cpu": "measured", "speed": FLOODS[test]}
     runner = Runner(folder, test.replace("/", "-"), REAL_SECONDS)
     try:
         run = runner.run({"until": "2h", "hosts": {"a": host}}, "--workers=1")
@@ -113,20 +158,19 @@ def _run(net: Path, path: str, folder: Path, test: str) -> tuple[str, str]:
 def table(runner: Runner) -> Table:
     net = _unpack(runner.folder)
     path = _newer_iproute2(runner.folder) + "/usr/sbin:/usr/bin:/sbin:/bin"
-    left_out, explained = _reasons("left-out.txt"), _reasons("explained.txt")
-    tests = _listed(net / "Makefile", "TEST_PROGS")
-    tests += [f"forwarding/{it}" for it in _listed(net / "forwarding/Makefile", "TEST_PROGS")]
-    wanted = re.compile(os.environ.get("SELFTESTS", ""))
-    tests = [it for it in tests if it not in left_out and wanted.search(it)]
-    _build_helpers(net, tests)
+    left_out, wanted = _reasons("left-out.txt"), re.compile(os.environ.get("SELFTESTS", ""))
+    tests = [it for it in _tests(net) if it not in left_out and wanted.search(it)]
+    _build(net, tests)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        endings = dict(
-            zip(tests, pool.map(partial(_run, net, path, runner.folder), tests), strict=True)
-        )
+        endings = pool.map(partial(_run, net, path, runner.folder), tests)
+        return _tabulate(dict(zip(tests, endings, strict=True)), path)
 
+
+def _tabulate(endings: dict[str, tuple[str, str]], path: str) -> Table:
+    left_out, explained = _reasons("left-out.txt"), _reasons("explained.txt")
     result = Table(["tests", "result", "why"])
     passed, skipped = ([it[0] for it in endings.values()].count(it) for it in ("passed", "skipped"))
-    ran = len(tests) - skipped
+    ran = len(endings) - skipped
     result.add("run to their end or failed", Checked(str(ran), ran >= 150), "")
     result.add("passed", Checked(f"{passed}, {passed / max(ran, 1):.1%}", passed >= 0.95 * ran), "")
     for test, (ending, why) in endings.items():
