@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bench import ranks
 from bench.command import Command
-from bench.report import Benchmark, Row, Section, at_most, digits, duration, size, times
-from bench.runner import Runner
+from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, size, times
+from bench.runner import CPUS, Runner
 from bench.workload import Failure, Group, Process, Workload
 
 COLUMNS = ("run", "virtual time", "cell hops a second", "ProTEuS", "wall time")
@@ -103,6 +104,10 @@ def _command(runner: Runner, text: Json) -> tuple[Command, Path]:
     return Command(argv, out.with_suffix(".log")), out
 
 
+def _name(tcp: bool, two_way: bool) -> str:
+    return f"{'two' if two_way else 'one'}-way {'TCP over ' if tcp else ''}ABR"
+
+
 def _time(
     runner: Runner, network: Network, mix: tuple[bool, bool], seconds: float | None
 ) -> tuple[list[str], float]:
@@ -113,7 +118,7 @@ def _time(
         command, out = _command(runner, scenario(network, tcp, two_way, seconds))
         walls.append(command.time(runner.limit))
     summary = json.loads((out / "summary.json").read_text())
-    name = f"{'two' if two_way else 'one'}-way {'TCP over ' if tcp else ''}ABR"
+    name = _name(tcp, two_way)
     enough = (seconds - 1) * network.pcr * 0.8 if seconds else SWEEP_CELLS
     abr = [it for it in summary["circuits"] if it["class"] == "abr"]
     sending = [it for it in abr if two_way or it["from"].startswith("left")]
@@ -154,6 +159,19 @@ def section(small: bool) -> Section:
         for what, (short, long) in (("time a virtual second", walls), ("memory", memories)):
             yield at_most([f"growth of {what}", "", "", ""], long / short, 1.1, times)
 
-    others = [("atm-round-trip", round_trips), ("atm-growth", growth)]
+    def divided(runner: Runner) -> Iterator[Row]:
+        if len(CPUS) < 2:
+            yield Row(["B on two ranks", "", "", "", ""], mark="needs two CPUs")
+            return
+        for tcp, two_way in MIXES:
+            _command(runner, scenario(B, tcp, two_way, seconds))
+            one, two = (ranks.best(runner, FOLDER, count) for count in (1, 2))
+            name = _name(tcp, two_way)
+            if one.digest != two.digest:
+                raise Failure(f"scenario B with {name} has another digest on two ranks")
+            name = f"B, {name}: {duration(one.wall)} on one rank, {duration(two.wall)} on two"
+            yield at_least([name, duration(seconds), "", ""], one.wall / two.wall, 1.5, times)
+
+    others = [("atm-round-trip", round_trips), ("atm-growth", growth), ("atm-ranks", divided)]
     benchmarks = [mixes(A), mixes(B), *(Benchmark(name, [FOLDER], it) for name, it in others)]
     return Section("ATM", COLUMNS, benchmarks)

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from bench import beside_shadow, catalogue
 from bench.command import Command
@@ -36,6 +37,7 @@ class Spread:
     bytes: int
     rounds: int
     digest: str
+    summary: dict[str, Any]
 
 
 def section(small: bool) -> Section:
@@ -46,11 +48,12 @@ def section(small: bool) -> Section:
         _balance(stars[2]),
         _delay(stars),
         _traffic(stars[2]),
+        _paced(stars, stars[2]),
     ]
     return Section("Ranks", ("figure", "measured"), benchmarks)
 
 
-def _best(runner: Runner, workload: Workload, ranks: int, *flags: str) -> Spread:
+def best(runner: Runner, workload: Workload, ranks: int, *flags: str) -> Spread:
     print(f"  {workload.name}: ranks: {ranks}", file=sys.stderr, flush=True)
     runs = (_run(runner, workload, ranks, *flags) for _ in range(runner.repeat))
     return min(runs, key=lambda run: run.wall)
@@ -77,10 +80,11 @@ def _run(runner: Runner, workload: Workload, ranks: int, *flags: str) -> Spread:
         bytes=sum(it["bytes_sent"] for it in each),
         rounds=summary["ranks"]["rounds"],
         digest=summary["digest"],
+        summary=summary,
     )
 
 
-def _waited(run: Spread) -> str:
+def waited(run: Spread) -> str:
     return f"{run.waiting / (run.busy + run.waiting):.0%} waiting"
 
 
@@ -90,25 +94,30 @@ def _speed(gossip: Workload) -> Benchmark:
         if len(CPUS) < 2:
             yield Row([figure], mark="needs two CPUs")
             return
-        one, two = (_best(runner, gossip, ranks) for ranks in (1, 2))
+        one, two = (best(runner, gossip, ranks) for ranks in (1, 2))
         if one.digest != two.digest:
             raise Failure("gossip has another digest on two ranks")
         yield Row(["gossip on one rank", duration(one.wall)])
-        yield Row(["gossip on two ranks", f"{duration(two.wall)}, {_waited(two)}"])
+        yield Row(["gossip on two ranks", f"{duration(two.wall)}, {waited(two)}"])
         yield at_least([figure], one.wall / two.wall, 1.5, times)
         yield Row(["the same, less start-up", times(one.running / two.running)])
 
     return Benchmark("ranks", [gossip], measure)
 
 
+def _split(few: int) -> list[str]:
+    """Puts the router and `few` hosts on rank 0, and the others on rank 1."""
+    moved = (f"--place={NODE}{index}=0" for index in range(1, few + 1))
+    return [f"--place={NODE}=1", "--place=hub=0", *moved]
+
+
 def _balance(gossip: Workload) -> Benchmark:
     def measure(runner: Runner) -> Iterator[Row]:
         for parts in (2, 3, 6):
             few = gossip.hosts // parts
-            moved = (f"--place={NODE}{index}=0" for index in range(1, few + 1))
-            run = _best(runner, gossip, 2, f"--place={NODE}=1", "--place=hub=0", *moved)
+            run = best(runner, gossip, 2, *_split(few))
             figure = f"{few} and {gossip.hosts - few} hosts, less start-up"
-            yield Row([figure, f"{duration(run.running)}, {_waited(run)}"])
+            yield Row([figure, f"{duration(run.running)}, {waited(run)}"])
 
     return Benchmark("ranks-balance", [gossip], measure)
 
@@ -117,10 +126,10 @@ def _delay(stars: list[Workload]) -> Benchmark:
     def measure(runner: Runner) -> Iterator[Row]:
         for star in stars:
             assert isinstance(star.network, Star)
-            one, two = (_best(runner, star, ranks) for ranks in (1, 2))
+            one, two = (best(runner, star, ranks) for ranks in (1, 2))
             figure = f"two ranks over one with {star.network.delay_ms} ms links, less start-up"
             speed = times(one.running / two.running)
-            yield Row([figure, f"{speed}, {two.rounds:,} rounds, {_waited(two)}"])
+            yield Row([figure, f"{speed}, {two.rounds:,} rounds, {waited(two)}"])
 
     return Benchmark("ranks-delay", stars, measure)
 
@@ -134,3 +143,37 @@ def _traffic(gossip: Workload) -> Benchmark:
             yield Row([figure, f"{messages} messages, {count} bytes"])
 
     return Benchmark("ranks-traffic", [gossip], measure)
+
+
+def _paced(stars: list[Workload], usual: Workload) -> Benchmark:
+    """House, "Proportional Time Emulation and Simulation of ATM Networks", 4.2. A pace stands for
+    the epoch's length, and a link's delay for delta."""
+
+    def measure(runner: Runner) -> Iterator[Row]:
+        if len(CPUS) < 2:
+            yield Row(["missed deadlines"], mark="needs two CPUs")
+            return
+        half = usual.hosts // 2
+        free = best(runner, usual, 2, *_split(half))
+        fastest = free.summary["virtual_seconds"] / free.running
+        yield Row(["the fastest pace of two even ranks", digits(fastest)])
+
+        def missed(figure: str, workload: Workload, share: float, few: int) -> Row:
+            run = _run(runner, workload, 2, f"--pace={share * fastest:.6f}", *_split(few))
+            if workload is usual and run.digest != free.digest:
+                raise Failure("gossip has another digest with a pace")
+            pace = run.summary["pace"]
+            part = pace["missed_deadlines"] / pace["deadlines"]
+            cell = f"{part:.1%} missed, {pace['budget_used']:.0%} of the budget used"
+            return Row([f"{figure}, at {share:.0%} of that pace", cell])
+
+        for share in (0.2, 0.4, 0.6, 0.8, 0.95):
+            yield missed("even ranks", usual, share, half)
+        for few in (usual.hosts // 3, usual.hosts // 6):
+            yield missed(f"{few} and {usual.hosts - few} hosts", usual, 0.6, few)
+        for star in stars:
+            assert isinstance(star.network, Star)
+            if star is not usual:
+                yield missed(f"{star.network.delay_ms} ms links", star, 0.6, half)
+
+    return Benchmark("ranks-paced", stars, measure)

@@ -197,16 +197,21 @@ def test_circuits_reach_across_ranks(lab):
     require("iperf3", "ping")
     whole = lab.run(CELLS, "--pcap")
     assert all(it["cells_delivered"] > 50 for it in whole.summary["circuits"])
-    flags = ["--pcap", "--checkpoint-at=444ms", *places(a=1, b=0, c=1, d=1)]
+    flags = ["--pcap", "--checkpoint-at=444ms", *places(a=1, b=0, c=1, d=1, hub=0, camera=1)]
     saved = spread(lab, 2, "run", "scenario.yaml", *flags)
     assert_same(whole, saved)
     assert_same(whole, spread(lab, 3, "resume", saved.out))
     assert_same(whole, resume(lab, saved.out))
 
 
-def test_cells_need_no_host_on_any_rank(lab):
-    arguments = [EXAMPLES / "atm/erica.yaml", "--set=until=3s"]
-    assert_same(lab.run(*arguments), spread(lab, 2, "run", *arguments))
+def test_cells_are_divided_among_ranks_without_any_host(lab):
+    arguments = [EXAMPLES / "atm/erica.yaml", "--set=until=2s"]
+    whole = lab.run(*arguments)
+    for ranks in (1, 2, 4):
+        result = spread(lab, ranks, "run", *arguments)
+        assert_same(whole, result)
+        assert len(set(result.summary["ranks"]["placement"].values())) >= min(ranks, 2)
+    assert result.summary["ranks"]["limit"]["kind"] == "ATM link"
 
 
 def test_a_recording_replays_across_ranks(lab):
@@ -317,11 +322,6 @@ def test_a_failure_on_another_rank_ends_the_run_and_keeps_the_output(lab):
     assert result.output("b").startswith("kept\n1\n2\n")
     assert (result.files("b") / "file").read_text() == "kept\n"
     assert result.process("b")["started_seconds"] is not None
-
-
-def test_a_pace_is_refused(lab):
-    result = spread(lab, 2, "run", lab.write(pair(host("true"))), "--pace", 1, status=2)
-    assert "one machine only" in result.stderr
 
 
 def test_a_missed_expectation_gives_the_exit_status(lab):

@@ -20,6 +20,7 @@ from validate import (
     page,
     ping,
     puzzle,
+    rover,
     selftests,
     web,
 )
@@ -46,6 +47,7 @@ SECTIONS: dict[str, Callable[[Runner], Table]] = {
     "saturation": models.saturation_table,
     "transit": manet.transit_table,
     "calls": manet.calls_table,
+    "rover": rover.table,
     "eprca": atm.eprca_table,
     "bursts": atm.bursts_table,
     "erica": atm.erica_table,

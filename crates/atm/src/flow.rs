@@ -1,5 +1,7 @@
 //! One direction of a circuit: the shaper at its start, and what arrives at its end.
 
+use std::mem::swap;
+
 use netlapse_netkit::{IfAny, Inbox, SavedFrames, saved};
 use netlapse_units::Time;
 use netlapse_units::{Rate, Stream, Trail};
@@ -28,6 +30,36 @@ pub struct Counters {
     pub packets_damaged: u64,
     /// They found no room before the shaper, or their host crashed.
     pub packets_refused: u64,
+}
+
+impl Counters {
+    /// Those that a part of a network keeps, if the flow `starts` or `ends` in it.
+    pub(crate) fn at(self, starts: bool, ends: bool) -> Self {
+        let [start, end] = [starts, ends].map(u64::from);
+        Self {
+            cells_sent: start * self.cells_sent,
+            cells_delivered: end * self.cells_delivered,
+            cells_dropped: start * self.cells_dropped,
+            rm_cells_sent: start * self.rm_cells_sent,
+            packets_sent: start * self.packets_sent,
+            packets_delivered: end * self.packets_delivered,
+            packets_damaged: end * self.packets_damaged,
+            packets_refused: start * self.packets_refused,
+        }
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            cells_sent: self.cells_sent + other.cells_sent,
+            cells_delivered: self.cells_delivered + other.cells_delivered,
+            cells_dropped: self.cells_dropped + other.cells_dropped,
+            rm_cells_sent: self.rm_cells_sent + other.rm_cells_sent,
+            packets_sent: self.packets_sent + other.packets_sent,
+            packets_delivered: self.packets_delivered + other.packets_delivered,
+            packets_damaged: self.packets_damaged + other.packets_damaged,
+            packets_refused: self.packets_refused + other.packets_refused,
+        }
+    }
 }
 
 /// The generic cell rate algorithm, for the sustained rate.
@@ -105,6 +137,22 @@ impl Flow {
         };
         flow.plan();
         flow
+    }
+
+    /// Takes over what another part of the network holds of it: its start, the putting together of
+    /// its packets, or its end.
+    pub fn absorb(&mut self, mut other: Self, [starts, reassembles, ends]: [bool; 3]) {
+        if starts {
+            swap(self, &mut other);
+        }
+        self.counters = self.counters.plus(other.counters);
+        if starts != reassembles {
+            self.reassembly = other.reassembly;
+        }
+        if starts != ends {
+            (self.destination, self.inbox) = (other.destination, other.inbox);
+            (self.digest, self.trail) = (other.digest, other.trail);
+        }
     }
 
     /// Works out [`Flow::due`].

@@ -19,7 +19,7 @@ mod source;
 pub mod wire;
 
 pub use flow::Counters;
-pub use medium::{FlowSample, Medium, PortSample, Sample, SavedMedium, Tapped};
+pub use medium::{Cargo, FlowSample, Medium, PortSample, Sample, SavedMedium, Tapped};
 pub use port::PortCounters;
 pub use route::Router;
 pub use settings::*;

@@ -1,5 +1,6 @@
 //! The ATM network, as a medium. To a guest, a circuit is a segment with two members.
 
+mod border;
 mod routes;
 mod tables;
 
@@ -11,7 +12,8 @@ use netlapse_units::{Rate, Span, Time};
 use crate::report::PartTrail;
 use crate::{Barriers, Capture, Card, Changes, CircuitOutcome, Common, Content, Delivery, Limit};
 use crate::{LinkOutcome, Medium, Owns, Plan, Report, Route, Row, Seat, Segment, Table};
-use crate::{Tap, Wakes};
+use crate::{Cut, Parcel, Tap, Wakes};
+use border::Border;
 
 /// What a window of cells counts for.
 const WINDOW_WORK: u32 = 1 << 9;
@@ -23,7 +25,11 @@ pub struct Atm {
     seats: Vec<Vec<Seat>>,
     /// By flow: the host that sends it, if it carries IP.
     senders: Vec<NodeId>,
+    /// By node of the settings: its position among [`Scenario::all_names`].
+    ids: Vec<NodeId>,
     wakes: Wakes,
+    /// Present in a part of a divided network.
+    border: Option<Border>,
 }
 
 /// The flow that a seat sends. It receives `flow ^ 1`.
@@ -33,6 +39,12 @@ fn flow(seat: Seat) -> usize {
 
 fn stop(senders: &[NodeId], barriers: &Barriers) -> impl Fn(usize, &[u8]) -> bool {
     |flow, frame| barriers.stop_from(senders[flow], frame, senders[flow ^ 1])
+}
+
+impl Atm {
+    fn border(&mut self) -> &mut Border {
+        self.border.as_mut().expect("it is a part")
+    }
 }
 
 impl Medium for Atm {
@@ -111,7 +123,9 @@ impl Medium for Atm {
                 .with_trails(&scenario.new_trail()),
             seats,
             senders,
+            ids: scenario.atm_ids(),
             wakes: Wakes::default(),
+            border: None,
         }
     }
 
@@ -191,7 +205,11 @@ impl Medium for Atm {
 
     fn close_interval(&mut self, _: Time, _: Span, tables: &mut [Vec<Row>]) {
         let sample = self.cells.take_sample().expect("it has an interval");
-        [tables[0], tables[1]] = tables::rows(&sample);
+        [tables[0], tables[1]] = tables::rows(&sample, self.border.is_some());
+    }
+
+    fn complete_rows(&mut self, tables: &mut [Vec<Row>]) {
+        self.border().rates.complete(&mut tables[0]);
     }
 
     fn stop_sampling(&mut self) {
@@ -243,19 +261,44 @@ impl Medium for Atm {
         self.cells.load(saved)
     }
 
-    fn absorb(&mut self, mut other: Self, owns: Owns<'_>) {
-        for flow in Seat::owned(&self.seats, owns).into_iter().map(flow) {
-            let inboxes = [&mut self.cells, &mut other.cells].map(|it| it.inbox_mut(flow ^ 1));
-            let [own, theirs] = inboxes;
-            std::mem::swap(own, theirs);
-        }
+    fn divide(&mut self, owners: &[usize], own: usize, parts: usize) -> bool {
+        self.cells.divide(|node| owners[self.ids[node]], own);
+        self.wakes.hosts.retain(|&(host, _)| owners[host] == own);
+        self.border = Some(Border {
+            is_first: own == 0,
+            outbox: vec![Parcel::default(); parts],
+            rates: tables::Rates(vec![0; self.senders.len()]),
+        });
+        true
+    }
+
+    fn absorb(&mut self, other: Self, owns: Owns<'_>) {
+        self.cells.absorb(other.cells, |node| owns(self.ids[node]));
     }
 
     fn limit<'a>(&self, scenario: &'a Scenario) -> Option<Limit<'a>> {
-        self.cells.nearest_link().map(|(latency, link)| Limit {
+        let cuts = self.cells.cuts().into_iter();
+        let limits = cuts.map(|(port, _, latency)| Limit {
             latency,
             kind: "ATM link",
-            name: &scenario.atm.links[link].name,
-        })
+            name: &scenario.atm.links[port / 2].name,
+        });
+        limits.min()
+    }
+
+    fn cuts(&self) -> Vec<Cut> {
+        let cuts = self.cells.cuts().into_iter();
+        (cuts.map(|(_, [from, to], latency)| Cut { from, to, latency })).collect()
+    }
+
+    fn outbox(&mut self) -> &mut [Parcel] {
+        let border = self.border.as_mut().expect("it is a part");
+        border.fill(&mut self.cells);
+        &mut border.outbox
+    }
+
+    fn receive(&mut self, parcel: Parcel) {
+        let woken = |flow: usize, time| self.wakes.note(self.senders[flow ^ 1], time);
+        border::import(&mut self.cells, &parcel, woken);
     }
 }

@@ -181,6 +181,9 @@ pub trait Medium: Any + Debug + Send + Sync {
 
     fn receive(&mut self, _: Parcel) {}
 
+    /// In the first part: finishes the sums of all parts' rows, one interval after another.
+    fn complete_rows(&mut self, _tables: &mut [Vec<Row>]) {}
+
     // These follow from the rest. They are here so that their loops make no indirect calls.
 
     /// The host's ports on it.

@@ -64,6 +64,20 @@ impl Pacing {
     /// The budget is cut into epochs of this length.
     pub const EPOCH: Duration = Duration::from_millis(1);
 
+    /// Of two ranks, with the larger of each figure.
+    #[must_use]
+    pub fn worst(self, other: Self) -> Self {
+        Self {
+            pace: self.pace,
+            budget: self.budget.max(other.budget),
+            busy: self.busy.max(other.busy),
+            peak: self.peak.max(other.peak),
+            missed: self.missed.max(other.missed),
+            worst_lag: self.worst_lag.max(other.worst_lag),
+            slipped: self.slipped.max(other.slipped),
+        }
+    }
+
     pub fn epochs(&self) -> u64 {
         Self::epochs_in(self.budget)
     }

@@ -28,6 +28,8 @@ pub struct RankCost {
     pub busy: Duration,
     pub waiting: Duration,
     pub bytes_sent: u64,
+    /// Its deadlines, in a paced run.
+    pub missed: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -45,6 +45,7 @@ pub struct RankSummary {
     pub waiting_seconds: f64,
     pub messages_sent: u64,
     pub bytes_sent: u64,
+    pub missed_deadlines: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -80,6 +81,7 @@ impl From<Costs> for RanksSummary {
             waiting_seconds: rank.waiting.as_secs_f64(),
             messages_sent: costs.rounds * (costs.ranks.len() as u64 - 1),
             bytes_sent: rank.bytes_sent,
+            missed_deadlines: rank.missed,
         };
         let sharing = costs.sharing.iter().map(|(time, it)| SharingSummary {
             virtual_seconds: time.as_secs_f64(),
@@ -93,7 +95,9 @@ impl From<Costs> for RanksSummary {
             name: limit.name.clone(),
             seconds: limit.latency.as_secs_f64(),
         };
-        let estimates = estimates(&costs);
+        // A paced run takes as long as its clock says.
+        let is_paced = costs.ranks.iter().any(|it| it.missed.is_some());
+        let estimates = Vec::from_iter(estimates(&costs).into_iter().filter(|_| !is_paced));
         Self {
             rounds: costs.rounds,
             limit: costs.limit.as_ref().map(limit),
@@ -135,7 +139,7 @@ fn estimates(costs: &Costs) -> Vec<Estimate> {
 
 fn advice(costs: &Costs, estimates: &[Estimate]) -> String {
     let [fewer @ .., now, more] = estimates else {
-        unreachable!("these ranks and twice as many are among them");
+        return String::new();
     };
     let against = |other: &Estimate| {
         format!(
@@ -191,7 +195,10 @@ pub(crate) fn describe(summary: &RanksSummary) -> String {
         text +=
             &format!("{rounds} rounds; the shortest way between ranks is {kind} {name}, {delay}\n");
     }
-    text + &summary.advice + "\n"
+    match summary.advice.is_empty() {
+        true => text,
+        false => text + &summary.advice + "\n",
+    }
 }
 
 #[cfg(test)]

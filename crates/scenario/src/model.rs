@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+pub use netlapse_atm as atm;
 use netlapse_image::Image;
 use netlapse_radio::Point;
 use netlapse_units::{Rate, Size, Span, Time, Trail};
@@ -111,6 +112,26 @@ impl Scenario {
 
     pub fn host_count(&self) -> usize {
         self.nodes.partition_point(|node| node.host().is_some())
+    }
+
+    /// The names of the nodes, and then those of the ATM switches and endpoints. Ranks share out
+    /// all of these, and know each by its position here.
+    pub fn all_names(&self) -> impl Iterator<Item = &str> {
+        let own = (self.atm.nodes.iter()).filter(|it| !matches!(it.kind, atm::Kind::Host(_)));
+        (self.nodes.iter().map(|it| &*it.name)).chain(own.map(|it| &*it.name))
+    }
+
+    /// For each ATM node, its position among [`Scenario::all_names`].
+    pub fn atm_ids(&self) -> Vec<NodeId> {
+        let mut count = self.nodes.len();
+        let id = |node: &atm::Node| match node.kind {
+            atm::Kind::Host(id) => id,
+            _ => {
+                count += 1;
+                count - 1
+            }
+        };
+        self.atm.nodes.iter().map(id).collect()
     }
 
     /// The hosts whose place a gateway has taken.

@@ -20,6 +20,7 @@ impl Medium {
         let sample = sample.filter(|_| !settings.links.is_empty());
         let mut medium = Self {
             units: Vec::new(),
+            active: Vec::new(),
             dues: Vec::new(),
             ports: Vec::new(),
             hops: Vec::new(),
@@ -33,6 +34,7 @@ impl Medium {
             taps: Taps::new(settings),
             finished: Vec::new(),
             batch: Default::default(),
+            border: None,
         };
         medium.add_ports(settings, seed);
         for circuit in &settings.circuits {
@@ -41,6 +43,7 @@ impl Medium {
         for flow in (settings.ip_circuits()).flat_map(|(id, _)| [2 * id, 2 * id + 1]) {
             medium.flows[flow].cards = Some([card(flow), card(flow ^ 1)]);
         }
+        medium.active = (0..medium.units.len()).collect();
         medium.dues = vec![NEVER; medium.units.len()];
         medium.measure();
         medium
@@ -56,7 +59,7 @@ impl Medium {
                     self.units.len() - 1
                 });
                 switches[node] = is_switch.then_some(unit);
-                self.units[unit].is_switch = is_switch;
+                (self.units[unit].node, self.units[unit].is_switch) = (node, is_switch);
                 unit
             });
             for end in 0..2 {
@@ -98,10 +101,11 @@ impl Medium {
     pub(super) fn measure(&mut self) {
         let latency = |hop: &Hop| self.ports[hop.port].latency();
         self.window = self.hops.iter().map(latency).fold(LONGEST_WINDOW, u64::min);
-        self.outward = self.nearest_link().map_or(NEVER, |it| it.0.as_nanos());
-        for unit in 0..self.units.len() {
-            self.run(unit, 0, 0);
+        let to_guest = |hop: &&Hop| hop.is_last && self.flows[hop.flow].cards.is_some();
+        self.outward = (self.hops.iter().filter(to_guest).map(latency)).fold(NEVER, u64::min);
+        for position in 0..self.active.len() {
+            self.run(self.active[position], 0, 0);
         }
-        self.next_event = self.dues.iter().copied().min().unwrap_or(NEVER);
+        self.next_event = self.first_due();
     }
 }

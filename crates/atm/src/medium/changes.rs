@@ -28,9 +28,17 @@ impl Medium {
 
     /// Loses the cells on a line, and what has been made of them ahead of time.
     fn cut(&mut self, port: usize, now: u64, robbed: &mut Vec<usize>) {
-        for cell in std::mem::take(&mut self.ports[port].wire) {
-            self.drop_cell(cell);
-            self.ports[port].counters.sent -= 1;
+        let (mut cells, mut sends) = (std::mem::take(&mut self.ports[port].wire), true);
+        if let Some(border) = &mut self.border {
+            cells.extend(border.recall(port, now));
+            sends = border.holds(self.ports[port].units[0]);
+        }
+        for mut cell in cells {
+            self.store.release(&mut cell);
+            if sends {
+                self.drop_cell(cell);
+                self.ports[port].counters.sent -= 1;
+            }
             let hop = &self.hops[cell.hop as usize];
             if hop.is_last && cell.rm().is_none() {
                 let flow = &mut self.flows[hop.flow];

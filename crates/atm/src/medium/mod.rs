@@ -4,6 +4,7 @@
 //! switch and each card works alone, on the cells that are already on their way to it. There is no
 //! list of events: a link is a FIFO of cells in order of arrival.
 
+mod border;
 mod build;
 mod changes;
 mod line;
@@ -24,6 +25,8 @@ use crate::pace::NEVER;
 use crate::port::{Hop, Port};
 use crate::source::Supply;
 use crate::{Counters, PortCounters, llc};
+use border::Border;
+pub use border::Cargo;
 use samples::Meter;
 pub use samples::{FlowSample, PortSample, Sample};
 pub use saved::SavedMedium;
@@ -36,6 +39,8 @@ const LONGEST_WINDOW: u64 = 1_000_000;
 /// A switch, or the card at one end of a link.
 #[derive(Debug, Clone, Default)]
 struct Unit {
+    /// Among the settings' nodes.
+    node: usize,
     is_switch: bool,
     /// Those that it sends on.
     ports: Vec<usize>,
@@ -52,6 +57,8 @@ type Stop<'a> = &'a dyn Fn(usize, &[u8]) -> bool;
 #[derive(Debug, Clone)]
 pub struct Medium {
     units: Vec<Unit>,
+    /// Those that it runs: all, unless it is a part.
+    active: Vec<usize>,
     /// By unit: the time of its next work.
     dues: Vec<u64>,
     ports: Vec<Port>,
@@ -69,6 +76,7 @@ pub struct Medium {
     /// Flows with a packet that is whole but not yet in their inbox, its time, and its frame.
     finished: Vec<(usize, u64, Vec<u8>)>,
     batch: switch::Batch,
+    border: Option<Box<Border>>,
 }
 
 impl Medium {
@@ -106,18 +114,6 @@ impl Medium {
         Span::from_nanos(self.outward)
     }
 
-    /// The [`Medium::lookahead`], and the link that sets it, if any brings frames to a guest.
-    pub fn nearest_link(&self) -> Option<(Span, usize)> {
-        let to_guest = |hop: &&Hop| hop.is_last && self.flows[hop.flow].cards.is_some();
-        let link = |hop: &Hop| {
-            (
-                Span::from_nanos(self.ports[hop.port].latency()),
-                hop.port / 2,
-            )
-        };
-        self.hops.iter().filter(to_guest).map(link).min()
-    }
-
     /// Runs one window of what is before `limit`, and returns false if there is nothing. No frame
     /// may be sent before `limit`, unless a delivery causes it.
     ///
@@ -128,21 +124,33 @@ impl Medium {
             return false;
         }
         end = end.min(self.sample_until(start));
-        for unit in 0..self.units.len() {
+        for position in 0..self.active.len() {
+            let unit = self.active[position];
             if self.dues[unit] < end {
                 self.run(unit, start, end);
             }
         }
         self.reached = end;
-        self.next_event = self.dues.iter().copied().min().unwrap_or(NEVER);
+        self.next_event = self.first_due();
         for (flow, time, frame) in self.finished.drain(..) {
-            if !stop(flow, &frame) {
-                let time = Time::from_nanos(time);
-                self.flows[flow].inbox.put(time, frame.into());
-                woken(flow, time);
+            match &mut self.border {
+                _ if stop(flow, &frame) => {}
+                Some(border) if !border.holds_ends(flow)[1] => {
+                    border.frames.push((flow, time, frame));
+                }
+                _ => {
+                    let time = Time::from_nanos(time);
+                    self.flows[flow].inbox.put(time, frame.into());
+                    woken(flow, time);
+                }
             }
         }
         true
+    }
+
+    fn first_due(&self) -> u64 {
+        let dues = self.active.iter().map(|&unit| self.dues[unit]);
+        dues.min().unwrap_or(NEVER)
     }
 
     fn run(&mut self, unit: usize, start: u64, end: u64) {

@@ -28,6 +28,10 @@ pub struct FlowSample {
     pub dropped: u64,
     /// ABR's allowed cells a second at the end of the interval; zero for other classes.
     pub allowed: u64,
+    /// In a part of a network: the flow starts in another, which alone knows `allowed`.
+    pub is_foreign: bool,
+    /// In a part: the flow did nothing here, and only `allowed` is new.
+    pub is_quiet: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -61,6 +65,35 @@ impl Meter {
             flows: vec![Counters::default(); 2 * settings.circuits.len()],
             ports: vec![PortCounters::default(); 2 * settings.links.len()],
             done: VecDeque::new(),
+        }
+    }
+
+    /// `ends` says whether a flow starts and ends in this part, and `sends` whether a port is its own.
+    pub fn keep_only(
+        &mut self,
+        ends: impl Fn(usize) -> [bool; 2],
+        sends: impl Fn(usize) -> bool,
+        is_first: bool,
+    ) {
+        for (flow, counters) in self.flows.iter_mut().enumerate() {
+            let [starts, ends] = ends(flow);
+            *counters = counters.at(starts, ends);
+        }
+        for (_, counters) in self.ports.iter_mut().enumerate().filter(|it| !sends(it.0)) {
+            *counters = PortCounters::default();
+        }
+        self.done.retain(|_| is_first);
+    }
+
+    /// Both have handed over the intervals that are over.
+    pub fn absorb(&mut self, other: Self) {
+        self.start = self.start.max(other.start);
+        for (own, other) in self.flows.iter_mut().zip(other.flows) {
+            *own = own.plus(other);
+        }
+        for (own, other) in self.ports.iter_mut().zip(other.ports) {
+            own.sent += other.sent;
+            own.dropped += other.dropped;
         }
     }
 }
@@ -111,12 +144,20 @@ impl Medium {
         let flows = self.flows.iter().zip(&mut meter.flows).enumerate();
         let flows = flows.filter_map(|(number, (flow, before))| {
             let (now, before) = (flow.counters, std::mem::replace(before, flow.counters));
-            (now != before).then(|| FlowSample {
+            let allowed = flow.abr.as_ref().map_or(0, |it| it.acr / CELL_BITS);
+            let (is_foreign, is_new) = match &mut self.border {
+                Some(border) if !border.holds_ends(number)[0] => (true, false),
+                Some(border) => (false, border.told[number].replace(allowed) != Some(allowed)),
+                None => (false, false),
+            };
+            (now != before || is_new).then(|| FlowSample {
                 flow: number,
                 sent: now.cells_sent - before.cells_sent,
                 delivered: now.cells_delivered - before.cells_delivered,
                 dropped: now.cells_dropped - before.cells_dropped,
-                allowed: flow.abr.as_ref().map_or(0, |it| it.acr / CELL_BITS),
+                allowed,
+                is_foreign,
+                is_quiet: now == before,
             })
         });
         let ports = self.ports.iter_mut().zip(&mut meter.ports).enumerate();

@@ -46,6 +46,11 @@ impl Taps {
 }
 
 impl Medium {
+    /// Takes what another part has captured.
+    pub fn add_capture(&mut self, tapped: Tapped, end: usize, time: Time, bytes: &[u8]) {
+        self.taps.record(tapped, end, time.as_nanos(), bytes);
+    }
+
     /// Hands over what was sent before `now`, with its end, in order of time for each capture.
     pub fn take_captures(&mut self, now: Time, mut visit: impl FnMut(Tapped, usize, Time, &[u8])) {
         for (&tapped, records) in &mut self.taps.0 {

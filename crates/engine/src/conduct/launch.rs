@@ -12,9 +12,9 @@ use netlapse_scenario::Scenario;
 
 use super::driven::{Driven, Driver};
 use super::free::Free;
-use super::paced::{Paced, check_pace};
+use super::paced::{Outside, Paced, check_pace};
 use super::preflight;
-use super::ranked::Peers;
+use super::ranked::{Pacer, Peers};
 use super::run::{Conductor, Origin, Run};
 use crate::alarm::{Alarm, Cause};
 use crate::control::{Control, Phase, WATCH_INTERVAL};
@@ -162,10 +162,15 @@ fn prepare<'a, 'd: 'a>(
     let (relay, relayed) = Memory::new();
     let sink = (!options.share().is_first()).then(|| Box::new(relay) as Box<dyn Sink>);
     let mut run = Run::new(origin, options, control, sink)?;
+    let outside = || Outside::open(origin.scenario, origin.plan, &options.share());
     let conductor: Box<dyn Conductor> = match (driver, &options.ranks, options.pace) {
         (Some(driver), ..) => Box::new(Driven(driver)),
-        (None, Some(ranks), _) => Box::new(Peers::new(ranks, relayed, &mut run)),
-        (None, None, Some(pace)) => Box::new(Paced::open(origin.scenario, origin.plan, pace)?),
+        (None, Some(ranks), None) => Box::new(Peers::new(ranks, relayed, &mut run)),
+        (None, Some(ranks), Some(pace)) => {
+            let pacer = Pacer::new(pace, outside()?);
+            Box::new(Peers::new(ranks, relayed, &mut run).paced_by(pacer))
+        }
+        (None, None, Some(pace)) => Box::new(Paced::new(pace, outside()?)),
         (None, None, None) => Box::new(Free),
     };
     Ok((run, conductor))

@@ -176,7 +176,9 @@ impl Ledger<'_> {
             }
             Report::Activity(activity) => return self.enter_activity(host, time, activity),
             Report::Relay(flow, piece) => {
-                (self.bulletin).tell(Topic::Relays, || News::Relay(flow, piece));
+                if let Some(relays) = &mut self.bulletin.relays {
+                    relays.push((flow, piece));
+                }
                 return Ok(());
             }
             Report::Started { id, pid } => (id, Fact::Started { session: pid }),

@@ -14,7 +14,6 @@ use crate::supervisor::Fact;
 pub enum Topic {
     Output,
     Facts,
-    Relays,
     /// Those, and what nobody else hears.
     All,
 }
@@ -24,8 +23,6 @@ pub enum News {
     Output(Output),
     /// About a host's job.
     Fact(NodeId, usize, Time, Fact),
-    /// From an agent to a gateway.
-    Relay(Flow, Piece),
     /// A line of a journal, or some edges.
     Entry(NodeId, Time, Journal, Vec<u8>),
     Step(NodeId, Time, Step),
@@ -41,14 +38,12 @@ pub enum Step {
 }
 
 impl News {
-    /// A relay has neither.
     pub fn time_and_host(&self) -> (Time, NodeId) {
         match *self {
             Self::Output(Output { time, process, .. }) => (time, process.host),
             Self::Fact(host, _, time, _)
             | Self::Entry(host, time, ..)
             | Self::Step(host, time, _) => (time, host),
-            Self::Relay(..) => Default::default(),
         }
     }
 }
@@ -66,6 +61,8 @@ pub struct Output {
 pub struct Bulletin {
     pub topic: Option<Topic>,
     pub news: Vec<News>,
+    /// From agents to gateways, if there are any to take them.
+    pub relays: Option<Vec<(Flow, Piece)>>,
 }
 
 impl Bulletin {

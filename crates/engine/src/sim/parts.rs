@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::vec::Drain;
 
 use netlapse_agent::Order;
+use netlapse_agent::relay::{Flow, Piece};
 use netlapse_guest::{Programs, Record};
 use netlapse_inputs::View;
 use netlapse_net::{Network, Plan};
@@ -140,6 +141,15 @@ impl<'a> Sim<'a> {
 
     pub fn take_news(&mut self) -> Drain<'_, News> {
         self.bulletin.news.drain(..)
+    }
+
+    /// From now on, keeps what agents send to gateways for [`Sim::take_relays`].
+    pub fn keep_relays(&mut self) {
+        self.bulletin.relays.get_or_insert_default();
+    }
+
+    pub fn take_relays(&mut self) -> impl Iterator<Item = (Flow, Piece)> {
+        self.bulletin.relays.iter_mut().flat_map(|it| it.drain(..))
     }
 
     /// Has an order reach a host's agent now. The share that holds the host does that.

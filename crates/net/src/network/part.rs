@@ -47,7 +47,7 @@ impl Mail {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Parcel {
     pub frames: Vec<Crossing>,
-    /// For the first part. Each has its sender's count of packets.
+    /// For the first part. Each has a number of the medium's, such as its sender's count of packets.
     pub captures: Vec<(Crossing, u64)>,
 }
 
@@ -125,7 +125,8 @@ impl Part {
 }
 
 impl Network {
-    /// Makes a whole network part number `own` of `parts`. `owners` has a part for each node.
+    /// Makes a whole network part number `own` of `parts`. `owners` has a part for each of
+    /// [`Scenario::all_names`].
     pub fn divide(&mut self, owners: &[usize], own: usize, parts: usize) {
         let part = self.part.insert(Part {
             owners: owners.to_vec(),

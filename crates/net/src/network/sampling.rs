@@ -61,8 +61,21 @@ impl Network {
     #[inline]
     pub fn take_sample(&mut self, is_end: bool) -> Option<Sample> {
         match self.part {
-            Some(_) => Some(self.sampler.as_mut()?.sums.pop_first()?.1),
+            Some(_) => self.take_sum(),
             None => self.close_interval(self.common.now, is_end),
+        }
+    }
+
+    fn take_sum(&mut self) -> Option<Sample> {
+        let sampler = self.sampler.as_mut()?;
+        loop {
+            let (_, mut sample) = sampler.sums.pop_first()?;
+            for (member, share) in self.members.iter_mut().zip(&sampler.shares) {
+                (member.medium).complete_rows(&mut sample.tables[share.clone()]);
+            }
+            if sample.tables.iter().any(|rows| !rows.is_empty()) {
+                return Some(sample);
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Tests through the public interface. `etherparse` builds and checks the packets, so that the
 //! crate's own wire formats are held against another implementation.
 
+mod cells;
 mod data_centre;
 mod events;
 mod frames;

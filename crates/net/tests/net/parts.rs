@@ -69,7 +69,7 @@ impl Team {
 /// Runs from one instant to the next with random owners, and now and then joins the parts.
 pub fn run_in_parts(world: impl Fn() -> World, stop: Time, dice: &mut Dice) -> Outcome {
     let parts: Vec<_> = (0..PARTS).map(|_| world()).collect();
-    let owners = (parts[0].scenario.nodes.iter().map(|_| dice.below(PARTS))).collect();
+    let owners = (parts[0].scenario.all_names().map(|_| dice.below(PARTS))).collect();
     let (mut team, mut captures) = (Team { parts, owners }, Vec::new());
     team.divide();
     loop {

@@ -25,7 +25,9 @@ pub struct Outcome {
 impl Outcome {
     pub fn of(mut world: World, mut captures: Vec<Captured>) -> Self {
         take_captures(&mut world, &mut captures);
-        assert!(captures.is_sorted_by_key(|(_, _, time, _)| *time));
+        // Only each tap's own are in order.
+        captures.sort_by_key(|(tap, ..)| *tap);
+        assert!(captures.is_sorted_by_key(|(tap, _, time, _)| (*tap, *time)));
         take_samples(&mut world, true);
         Self {
             counters: world.counters(),

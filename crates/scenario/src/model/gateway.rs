@@ -13,6 +13,8 @@ pub struct Gateway {
     pub kind: GatewayKind,
     /// A run that is not paced does without it.
     pub is_optional: bool,
+    /// In a run over ranks, the one that opens it.
+    pub rank: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

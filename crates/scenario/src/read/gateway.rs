@@ -29,10 +29,13 @@ keys! {
         remote: text,
         /// With `tcp` or `udp`, a run without `--pace` does without it. Default: false.
         optional: bool,
+        /// Under `netlapse-mpi`, the rank on whose machine it opens. Default: 0.
+        rank: integer,
     }
 }
 
 const MOST: usize = 256;
+const LAST_RANK: usize = (1 << 20) - 1;
 const VXLAN_PORT: u16 = 4789;
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
@@ -63,11 +66,11 @@ impl Reader<'_> {
             "tap" => (GatewayKind::Tap(device(main)?), &["as"]),
             _ => (tunnel(main, &fields)?, &["as", "listen", "remote"]),
         };
-        let foreign = |key: &&&str| **key != word && !others.contains(key);
+        let foreign = |key: &&&str| ![word, "rank"].contains(key) && !others.contains(key);
         for key in GATEWAY.names().iter().filter(foreign) {
             if let Some(value) = fields.get(key) {
                 let error = value.error(format!("`{key}` has no effect with `{word}`"));
-                return Err(error.help(format!("it takes {}", others.join(", "))));
+                return Err(error.help(format!("it takes {}, rank", others.join(", "))));
             }
         }
         let named = fields.required(others[0])?;
@@ -77,6 +80,7 @@ impl Reader<'_> {
             host: self.one_host(named.text("a host's name")?, named.place)?,
             kind,
             is_optional: fields.or("optional", false, Value::bool)?,
+            rank: fields.optional("rank", |it| it.integer(0..=LAST_RANK))?,
         };
         self.check_host(&gateway, named)?;
         Ok(gateway)
@@ -98,6 +102,12 @@ impl Reader<'_> {
         if let Some(other) = sharers.find(|it| it.replaces_host() || gateway.replaces_host()) {
             let error = named.error(format!("the gateway `{}` uses `{name}` too", other.name));
             return Err(error.help("a `tap` or `vxlan` gateway needs a host of its own"));
+        }
+        let mut sharers = scenario.gateways.iter().filter(|it| it.host == id);
+        if let Some(other) = sharers.find(|it| it.rank.unwrap_or(0) != gateway.rank.unwrap_or(0)) {
+            let other = &other.name;
+            let error = named.error(format!("the gateway `{other}` uses `{name}` on another rank"));
+            return Err(error.help("a host runs where its gateways open, so give both one `rank`"));
         }
         let host = scenario.nodes[id].host().expect("it is a host");
         let links = scenario.links.iter().filter(|it| it.ends.contains(&id));

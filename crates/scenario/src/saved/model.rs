@@ -356,6 +356,8 @@ saved! {
         kind: GatewayKind,
         #[serde(default)]
         is_optional: bool,
+        #[serde(default)]
+        rank: Option<usize>,
     }
 
     enum SavedGatewayKind for GatewayKind {

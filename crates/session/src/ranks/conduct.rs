@@ -26,7 +26,7 @@ pub fn run(
     let (mut start, owners) = phase(team, || {
         let start = load()?;
         check(&start, settings)?;
-        let owners = leads.then(|| spread.owners(start.scenario(), team.size()));
+        let owners = leads.then(|| spread.owners(start.scenario(), team.size(), settings));
         Ok((start, owners.transpose()?.unwrap_or_default()))
     })?;
     let (owners, date) = phase(team, || Ok(team.follow((owners, start.scenario().date))?))?;
@@ -61,7 +61,7 @@ pub fn resume(
         }
         let start = open()?;
         check(&start, settings)?;
-        let owners = spread.owners(start.scenario(), team.size())?;
+        let owners = spread.owners(start.scenario(), team.size(), settings)?;
         Ok((Some(start), owners))
     })?;
     let mut seat = Seat::take(team, start.as_ref(), settings, spread, context)?;
@@ -85,11 +85,6 @@ pub fn resume(
 }
 
 fn check(start: &Start, settings: &Settings) -> Result<(), Failure> {
-    // A paced run stops the whole world at each step, which ranks that run ahead cannot do.
-    if settings.pace.is_some() || start.scenario().gateways.iter().any(|it| !it.is_optional) {
-        let why = "--pace and gateways work on one machine only: use `netlapse`";
-        return Err(Status::Usage.because(why));
-    }
     if start.packed.is_some()
         || start
             .origin

@@ -5,11 +5,20 @@ use std::time::Duration;
 
 use netlapse_outcome::{Pace, Pacing};
 use netlapse_units::Time;
+use serde::{Deserialize, Serialize};
 
 const MILLION: u128 = 1_000_000;
 
 /// The stretch over which the peak use of the budget is taken.
 const STRETCH: Duration = Duration::from_millis(100);
+
+/// What one rank's clock shows, for the others to follow.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Reading {
+    /// Since the start, with what has slipped.
+    elapsed: Duration,
+    slipped: Duration,
+}
 
 pub struct Clock {
     /// The virtual time at the start, and the real time that stands for it.
@@ -53,6 +62,21 @@ impl Clock {
         let lag = real.saturating_sub(self.due(time));
         self.origin += lag;
         self.account.slipped += lag;
+    }
+
+    pub fn reading(&self, real: Duration) -> Reading {
+        let slipped = self.account.slipped;
+        let elapsed = (real + slipped).saturating_sub(self.origin);
+        Reading { elapsed, slipped }
+    }
+
+    /// Slips as far as another clock has, and catches up with it if that was ahead when it was
+    /// read. So machines whose clocks drift apart all follow the fastest.
+    pub fn follow(&mut self, other: Reading, real: Duration) {
+        let own = self.reading(real);
+        self.account.slipped = own.slipped.max(other.slipped);
+        self.origin += self.account.slipped - own.slipped;
+        self.origin = (self.origin).saturating_sub(other.elapsed.saturating_sub(own.elapsed));
     }
 
     /// Notes a step that had nothing to do before `first`, and reached `last` at `ended`.
@@ -111,6 +135,16 @@ mod tests {
         let account = &clock.account;
         assert_eq!((account.missed, account.worst_lag), (29, ms(30)));
         assert_eq!((account.budget, account.peak), (ms(180), 300_000));
+    }
+
+    #[test]
+    fn clocks_follow_the_fastest_and_share_what_slips() {
+        let [mut slow, mut fast] = [7_000, 0].map(|it| Clock::new("1".parse().unwrap(), at(0), ms(it)));
+        fast.slip(at(10), ms(110));
+        slow.follow(fast.reading(ms(1_003)), ms(8_000));
+        fast.follow(slow.reading(ms(8_000)), ms(1_004));
+        assert_eq!([slow.allows(ms(8_001)), fast.allows(ms(1_004))], [at(904); 2]);
+        assert_eq!(slow.account.slipped, ms(100));
     }
 
     #[test]

@@ -13,7 +13,8 @@ use netlapse_scenario::{NodeId, Scenario};
 use netlapse_units::Time;
 
 use crate::error::Error;
-use crate::sim::{News, Sim};
+use crate::share::Share;
+use crate::sim::Sim;
 use crate::sink::layout::cannot_write;
 
 /// Says where each gateway listens, from the moment that time runs.
@@ -22,6 +23,8 @@ const GATEWAY_LIST: &str = "gateways.txt";
 /// The live side of the gateways. A checkpoint holds none of it.
 pub struct Outside {
     gateways: Vec<Gateway>,
+    /// For each, its place among the scenario's.
+    numbers: Vec<usize>,
     /// For each, when the guest that holds the other halves of its flows booted.
     boots: Vec<Option<Time>>,
 }
@@ -38,9 +41,11 @@ pub fn check_pace(scenario: &Scenario, pace: Option<Pace>) -> Result<(), Error> 
 }
 
 impl Outside {
-    pub fn open(scenario: &Scenario, plan: &Plan) -> Result<Self, Error> {
-        let count = scenario.gateways.len();
-        let opened = (0..count).map(|index| Gateway::open(scenario, plan, index));
+    /// Opens those whose hosts the share holds.
+    pub fn open(scenario: &Scenario, plan: &Plan, share: &Share) -> Result<Self, Error> {
+        let all = 0..scenario.gateways.len();
+        let numbers = Vec::from_iter(all.filter(|&it| share.holds(scenario.gateways[it].host)));
+        let opened = (numbers.iter()).map(|&index| Gateway::open(scenario, plan, index));
         let gateways = opened
             .collect::<io::Result<_>>()
             .map_err(|it| match it.kind() {
@@ -49,25 +54,43 @@ impl Outside {
             })?;
         Ok(Self {
             gateways,
-            boots: vec![None; count],
+            boots: vec![None; numbers.len()],
+            numbers,
         })
     }
 
-    pub fn tallies(&self) -> Vec<GatewayOutcome> {
-        self.gateways.iter().map(|it| it.tally.clone()).collect()
+    pub fn is_empty(&self) -> bool {
+        self.gateways.is_empty()
     }
 
-    pub fn announce(&mut self, sim: &Sim<'_>, out: &Path) -> io::Result<()> {
-        if self.gateways.is_empty() {
-            return Ok(());
-        }
+    /// Whether anything that has been read has yet to enter.
+    pub fn has_input(&self) -> bool {
+        (self.gateways.iter()).any(|it| !(it.frames.is_empty() && it.pieces.is_empty()))
+    }
+
+    /// Each with its place among the scenario's.
+    pub fn tallies(&self) -> Vec<(usize, GatewayOutcome)> {
+        let tallies = self.gateways.iter().map(|it| it.tally.clone());
+        self.numbers.iter().copied().zip(tallies).collect()
+    }
+
+    /// On the thread that will wait for them.
+    pub fn start(&mut self, sim: &mut Sim<'_>) {
+        netlapse_gateway::wake_promptly();
+        sim.keep_relays();
         for (gateway, boot) in self.gateways.iter_mut().zip(&mut self.boots) {
             // A guest from a checkpoint may hold halves of flows that ended with the earlier run.
             gateway.reset();
             *boot = sim.state.hosts[gateway.host].life.on_since();
         }
-        let line = |it: GatewayOutcome| format!("{} {} {}\n", it.name, it.kind, it.at);
-        let text: String = self.tallies().into_iter().map(line).collect();
+    }
+
+    pub fn announce(tallies: &[(usize, GatewayOutcome)], out: &Path) -> io::Result<()> {
+        if tallies.is_empty() {
+            return Ok(());
+        }
+        let line = |it: &GatewayOutcome| format!("{} {} {}\n", it.name, it.kind, it.at);
+        let text: String = tallies.iter().map(|it| line(&it.1)).collect();
         let (partial, path) = (out.join(".gateways"), out.join(GATEWAY_LIST));
         let written = fs::write(&partial, text).and_then(|()| fs::rename(&partial, &path));
         written.map_err(cannot_write(&path))
@@ -87,8 +110,8 @@ impl Outside {
 
     /// Takes the frames of the replaced hosts before the next window can give them to a guest.
     pub fn pass_frames_out(&mut self, sim: &mut Sim<'_>, limit: Time) {
-        for (gateway, written) in self.gateways.iter_mut().zip(&sim.scenario.gateways) {
-            if written.replaces_host() {
+        for (gateway, &number) in self.gateways.iter_mut().zip(&self.numbers) {
+            if sim.scenario.gateways[number].replaces_host() {
                 let network = &mut sim.network;
                 let horizon = network.horizon(gateway.host).max(network.common_horizon());
                 network.deliver(gateway.host, horizon.min(limit), |delivery| {
@@ -101,11 +124,9 @@ impl Outside {
     }
 
     pub fn pass_pieces_out(&mut self, sim: &mut Sim<'_>) {
-        for news in sim.take_news() {
-            if let News::Relay(flow, piece) = news
-                && let Some(gateway) = self.gateways.get_mut(flow.gateway)
-            {
-                gateway.write_piece(flow, piece);
+        for (flow, piece) in sim.take_relays() {
+            if let Ok(own) = self.numbers.binary_search(&flow.gateway) {
+                self.gateways[own].write_piece(flow, piece);
             }
         }
     }

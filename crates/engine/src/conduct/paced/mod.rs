@@ -10,27 +10,23 @@ mod gateways;
 use std::time::Duration;
 
 use netlapse_guest::cpu;
-use netlapse_net::Plan;
 use netlapse_outcome::{Ending, Pace};
-use netlapse_scenario::Scenario;
 use netlapse_units::{Span, Time};
 
 use super::run::{Conductor, Run};
 use crate::control::WATCH_INTERVAL;
-use crate::error::Error;
-use crate::sim::{Brake, Topic};
-use clock::Clock;
-use gateways::Outside;
+use crate::sim::Brake;
 
-pub use gateways::check_pace;
+pub use clock::{Clock, Reading};
+pub use gateways::{Outside, check_pace};
 
 /// Unless the outside speaks, steps are at least this far apart, so that each is worth its cost.
-const TICK: Duration = Duration::from_micros(100);
+pub const TICK: Duration = Duration::from_micros(100);
 
 /// The most real time that one step makes up for.
-const LONGEST_STEP: Duration = Duration::from_millis(50);
+pub const LONGEST_STEP: Duration = Duration::from_millis(50);
 
-const INSTANT: Span = Span::from_nanos(1);
+pub const INSTANT: Span = Span::from_nanos(1);
 
 pub struct Paced {
     pace: Pace,
@@ -39,9 +35,8 @@ pub struct Paced {
 
 impl Conductor for Paced {
     fn conduct(&mut self, run: &mut Run<'_>) -> Result<(), Ending> {
-        netlapse_gateway::wake_promptly();
-        run.sim.listen(Some(Topic::Relays));
-        self.outside.announce(&run.sim, &run.home.path())?;
+        self.outside.start(&mut run.sim);
+        Outside::announce(&self.outside.tallies(), &run.home.path())?;
         let mut goes_on = run.arrive(Brake::at(run.sim.now))?;
         let mut began = cpu::clock();
         let (mut clock, mut ended) = (Clock::new(self.pace, run.sim.now, began), began);
@@ -68,15 +63,14 @@ impl Conductor for Paced {
     }
 
     fn wind_up(&mut self, run: &mut Run<'_>, ran: Result<(), Ending>) -> Result<(), Ending> {
-        run.gateways = self.outside.tallies();
+        run.gateways = Vec::from_iter(self.outside.tallies().into_iter().map(|it| it.1));
         ran
     }
 }
 
 impl Paced {
-    pub fn open(scenario: &Scenario, plan: &Plan, pace: Pace) -> Result<Self, Error> {
-        let outside = Outside::open(scenario, plan)?;
-        Ok(Self { pace, outside })
+    pub fn new(pace: Pace, outside: Outside) -> Self {
+        Self { pace, outside }
     }
 
     /// Returns false at the end of the run.

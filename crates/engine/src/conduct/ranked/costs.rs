@@ -65,6 +65,14 @@ impl Meter {
         Work { busy, divisible }
     }
 
+    /// Takes a wait for the clock out of the present work.
+    pub fn count_rest(&mut self, rest: Duration) {
+        if let Some(since) = &mut self.since {
+            *since += rest;
+            self.own.waiting += rest;
+        }
+    }
+
     /// Ends the wait for all ranks' `work`.
     pub fn end_wait(&mut self, work: &[Work]) {
         let waited = self.lap();
@@ -115,9 +123,9 @@ impl Meter {
         let all = team.gather((own, loads, effort.windows, effort.turns))?;
 
         let mut costs = std::mem::take(&mut self.costs);
-        let nodes = scenario.nodes.iter().zip(owners);
-        costs.nodes.extend(nodes.map(|(node, &rank)| NodeCost {
-            name: node.name.clone(),
+        let nodes = scenario.all_names().zip(owners);
+        costs.nodes.extend(nodes.map(|(name, &rank)| NodeCost {
+            name: name.to_owned(),
             rank,
             load: None,
         }));

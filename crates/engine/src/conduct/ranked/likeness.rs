@@ -54,6 +54,7 @@ fn shared_flags(options: &Options) -> String {
     let mut flags = Vec::from_iter(options.pcap.then(|| "--pcap".to_owned()));
     flags.extend(at.iter().map(|time| format!("--checkpoint-at {time}")));
     flags.extend(every.map(|span| format!("--checkpoint-every {span}")));
+    flags.extend(options.pace.map(|it| format!("--pace {}", it.ratio())));
     format!("`{}`", flags.join(" "))
 }
 

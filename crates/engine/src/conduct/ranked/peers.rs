@@ -13,7 +13,9 @@ use netlapse_units::Time;
 use serde::{Deserialize, Serialize};
 
 use super::costs::{Meter, Work};
+use super::pacer::Pacer;
 use super::reach::Reach;
+use crate::conduct::paced::Reading;
 use crate::conduct::run::Run;
 use crate::sim::{News, Sim, Topic};
 use crate::sink::{Home, Written};
@@ -31,6 +33,7 @@ pub struct Peers<'a> {
     /// No rank has anything left to do before this.
     pub(super) settled: Time,
     pub(super) meter: Meter,
+    pub(super) pacer: Option<Pacer>,
     pub(super) writer: Option<SpreadWriter>,
     /// The output for rank 0.
     relayed: Receiver<Written>,
@@ -46,6 +49,7 @@ struct Batch {
     /// For rank 0.
     output: Vec<Written>,
     work: Work,
+    clock: Option<Reading>,
 }
 
 /// What is to come, by the state of some ranks and the frames that they have sent. Media aside.
@@ -71,10 +75,16 @@ impl<'a> Peers<'a> {
             reach,
             settled: sim.now,
             meter: Meter::new(sim.scenario.host_count()),
+            pacer: None,
             writer: None,
             relayed,
             unsent: Vec::new(),
         }
+    }
+
+    pub fn paced_by(mut self, pacer: Pacer) -> Self {
+        self.pacer = Some(pacer);
+        self
     }
 
     pub(super) fn settle(&mut self, sim: &mut Sim<'_>, time: Time, is_end: bool) {
@@ -94,6 +104,9 @@ impl<'a> Peers<'a> {
         let work = batches.iter().filter_map(|it| Some(it.last()?.work));
         self.meter.end_wait(&Vec::from_iter(work));
         sim.fleet.crew.end_pause();
+        if let Some(pacer) = &mut self.pacer {
+            pacer.follow(batches.iter().filter_map(|it| it.last()?.clock));
+        }
 
         let (mut next, mut promise, mut written) = (Time::MAX, Time::MAX, Ok(()));
         for batch in batches.into_iter().flatten() {
@@ -126,6 +139,7 @@ impl<'a> Peers<'a> {
             Vec::from_iter(self.relayed.try_iter()),
             self.meter.end_work(),
         );
+        let clock = self.pacer.as_ref().map(Pacer::reading);
         for (to, (batches, mail)) in batches.iter_mut().zip(mail).enumerate() {
             let effects = (firsts.iter()).map(|&(at, time)| time + self.reach.between(at, to));
             let promise = effects.min().unwrap_or(Time::MAX);
@@ -135,6 +149,7 @@ impl<'a> Peers<'a> {
                 facts: Vec::from_iter(facts.iter().filter(|_| to != team.rank()).cloned()),
                 output: take(&mut output),
                 work,
+                clock,
             });
         }
     }

@@ -9,6 +9,8 @@ use std::collections::{BTreeMap, VecDeque};
 use netlapse_scenario::{Action, NodeId, Scenario, Setting};
 use netlapse_units::Span;
 
+use super::cells::{CELLS_A_HOST, Trunk, trunks};
+
 /// With a link this short cut, rounds are taken to cost as much as the work in them.
 const BREAK_EVEN: Span = Span::from_micros(200);
 
@@ -17,6 +19,9 @@ const BUSY_HOST: u64 = 10;
 
 /// A cluster of more than one in so many parts of a rank's share is placed before the others.
 const LARGE: u64 = 8;
+
+/// A cell that crosses to another rank costs each side about one in so many parts of a hop.
+const CROSSING: u64 = 4;
 
 #[derive(Debug, Clone, Default)]
 pub struct Wishes {
@@ -36,24 +41,31 @@ struct Graph<'a> {
     links: Vec<(Span, [NodeId; 2])>,
     /// Depth first, so that nodes close in it are close in the network.
     order: Vec<NodeId>,
+    /// The ends of each ATM link, and the load that cutting it adds to the ranks of both.
+    tolls: Vec<([NodeId; 2], u64)>,
 }
 
-/// A rank for each node.
+/// A rank for each of [`Scenario::all_names`].
 pub fn place(scenario: &Scenario, ranks: usize, wishes: &Wishes) -> Vec<usize> {
     let graph = Graph::new(scenario, ranks, wishes);
     let mut thresholds: Vec<_> = graph.links.iter().map(|&(delay, _)| delay).collect();
     thresholds.dedup_by(|later, first| *later <= *first + *first / 4);
     thresholds.push(Span::MAX);
-    let candidates = thresholds.into_iter().rev().map(|it| graph.deal(it));
+    // An ATM switch is large, and may still do better beside its neighbours.
+    let larges = &[LARGE, 1][..1 + usize::from(!graph.tolls.is_empty())];
+    let trials = (thresholds.iter().rev()).flat_map(|&it| larges.iter().map(move |&large| (it, large)));
+    let candidates = trials.map(|(threshold, large)| graph.deal(threshold, large));
     let best = candidates.min_by_key(|owners| graph.cost(owners));
     best.expect("there is a threshold")
 }
 
 impl<'a> Graph<'a> {
     fn new(scenario: &Scenario, ranks: usize, wishes: &'a Wishes) -> Self {
-        let mut neighbours = vec![Vec::new(); scenario.nodes.len()];
+        let mut neighbours = vec![Vec::new(); scenario.all_names().count()];
         let ends = scenario.links.iter().map(|link| link.ends);
         let mut links: Vec<_> = least_delays(scenario).into_iter().zip(ends).collect();
+        let trunks = trunks(scenario);
+        links.extend(trunks.iter().map(|it| (it.latency, it.ends)));
         links.sort_unstable();
         for &(_, [a, b]) in &links {
             neighbours[a].push(b);
@@ -75,6 +87,14 @@ impl<'a> Graph<'a> {
                 .unwrap_or(guess)
                 .max(1);
         }
+        let busy_host = mean.unwrap_or(BUSY_HOST);
+        let tolls = add_cells(&trunks, &mut loads, busy_host.max(1));
+        // What hangs from an ATM switch comes before the switches beyond it.
+        let forks = |node: NodeId| neighbours[node].iter().filter(|&&it| neighbours[it].len() > 1).count();
+        let forks = Vec::from_iter((0..loads.len()).map(forks));
+        for around in &mut neighbours[scenario.nodes.len()..] {
+            around.sort_by_key(|&it| forks[it]);
+        }
         let (mut order, mut seen) = (Vec::new(), vec![false; loads.len()]);
         let mut stack: Vec<_> = (0..loads.len()).rev().collect();
         while let Some(node) = stack.pop() {
@@ -90,6 +110,7 @@ impl<'a> Graph<'a> {
             neighbours,
             links,
             order,
+            tolls,
         }
     }
 
@@ -114,7 +135,7 @@ impl<'a> Graph<'a> {
         (nodes.map(|node| root(&mut parents, node)).collect(), pins)
     }
 
-    fn deal(&self, threshold: Span) -> Vec<usize> {
+    fn deal(&self, threshold: Span, large: u64) -> Vec<usize> {
         let (cluster_of, mut owners) = self.clusters(threshold);
         let (mut weights, mut clusters) = (vec![0; owners.len()], Vec::new());
         for &node in self.order.iter().filter(|&&node| self.loads[node] > 0) {
@@ -124,7 +145,7 @@ impl<'a> Graph<'a> {
         }
         let share = self.loads.iter().sum::<u64>().div_ceil(self.ranks as u64);
         // The pinned, then the large by size, then the rest in their order.
-        let large = |cluster: NodeId| Some(weights[cluster]).filter(|it| it * LARGE > share);
+        let large = |cluster: NodeId| Some(weights[cluster]).filter(|it| it * large > share);
         clusters.sort_by_key(|&it| (owners[it].is_none(), Reverse(large(it))));
         let (mut dealt, mut filling) = (vec![0; self.ranks], 0);
         for cluster in clusters {
@@ -166,6 +187,12 @@ impl<'a> Graph<'a> {
         for (&rank, &load) in owners.iter().zip(&self.loads) {
             dealt[rank] += u128::from(load);
         }
+        for &(ends, toll) in &self.tolls {
+            let [a, b] = ends.map(|it| owners[it]);
+            if a != b {
+                [a, b].iter().for_each(|&it| dealt[it] += u128::from(toll));
+            }
+        }
         let work = dealt.into_iter().max().unwrap_or(0) << 20;
         let mut cuts = self
             .links
@@ -174,6 +201,22 @@ impl<'a> Graph<'a> {
         let shortest = cuts.next().map_or(Span::MAX, |&(delay, _)| delay);
         work + work * u128::from(BREAK_EVEN.as_nanos()) / u128::from(shortest.as_nanos().max(1))
     }
+}
+
+/// Adds the cells that each node sends to the loads, in which a host with a process is `busy_host`.
+/// Returns the tolls.
+fn add_cells(trunks: &[Trunk], loads: &mut [u64], busy_host: u64) -> Vec<([NodeId; 2], u64)> {
+    if trunks.is_empty() {
+        return Vec::new();
+    }
+    for load in &mut *loads {
+        *load = (u128::from(*load) * u128::from(CELLS_A_HOST) / u128::from(busy_host)).try_into().unwrap_or(u64::MAX);
+    }
+    for (&end, cells) in trunks.iter().flat_map(|it| it.ends.iter().zip(it.cells)) {
+        loads[end] += cells;
+    }
+    let toll = |it: &Trunk| (it.ends, (it.cells[0] + it.cells[1]) / CROSSING);
+    trunks.iter().map(toll).collect()
 }
 
 /// By link, in either direction and at any time.
@@ -230,6 +273,20 @@ mod tests {
         };
         assert_eq!(pinned(&[(0, 1)]), [1, 1, 1, 0, 0, 0, 1, 0]);
         assert_eq!(pinned(&[(0, 1), (1, 0)])[..2], [1, 0]);
+    }
+
+    #[test]
+    fn an_atm_network_is_cut_at_its_trunk() {
+        let text = "{until: 1s, atm: {delay: 5ms, switches: [west, east],
+            endpoints: {a: {count: 3}, b: {count: 3}}, links: [{between: [west, east]},
+            {between: [a, west]}, {between: [b, east]}], circuits: {c: {from: a, to: b,
+            pcr: 9000cps, source: greedy, reverse: {source: greedy}}}}}";
+        let scenario = parse(text, "/it.yaml".as_ref(), &Overrides::default()).unwrap();
+        let owners = place(&scenario, 2, &Wishes::default());
+        let placed = BTreeMap::from_iter(scenario.all_names().zip(owners));
+        let side = |names: [&str; 4]| names.map(|it| placed[it]);
+        assert_eq!(side(["a1", "a2", "a3", "west"]), [placed["a1"]; 4]);
+        assert_eq!(side(["b1", "b2", "b3", "east"]), [1 - placed["a1"]; 4]);
     }
 
     #[test]

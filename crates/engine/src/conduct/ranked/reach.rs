@@ -38,6 +38,12 @@ impl Reach {
         self.least[from][to]
     }
 
+    /// Between any two ranks.
+    pub fn least(&self) -> Span {
+        let all = self.direct.iter().flatten();
+        all.copied().min().unwrap_or(Span::MAX)
+    }
+
     pub fn least_to(&self, to: usize) -> Span {
         let all = self.least.iter().map(|row| row[to]);
         all.min().unwrap_or(Span::MAX)

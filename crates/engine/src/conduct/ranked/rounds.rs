@@ -23,6 +23,9 @@ impl Conductor for Peers<'_> {
     fn conduct(&mut self, run: &mut Run<'_>) -> Result<(), Ending> {
         let team = self.team;
         self.measure_reach(&run.sim);
+        if let Some(pacer) = &mut self.pacer {
+            pacer.start(team, run)?;
+        }
         self.meter.start(team);
         let mut round = 0_u64;
         loop {
@@ -33,7 +36,8 @@ impl Conductor for Peers<'_> {
             }
             // A rank with nothing to do must still hear the alarm.
             run.sim.check()?;
-            let own = run.sim.next_work();
+            let paced = self.pacer.as_mut().map(|it| it.promise(&run.sim));
+            let own = run.sim.next_work().min(paced.unwrap_or(Time::MAX));
             let Outlook { next, promise } = self.trade(&mut run.sim, own)?;
 
             let first_fact = (run.sim.network.run_media(next, Time::ZERO).horizon).min(next);
@@ -42,10 +46,20 @@ impl Conductor for Peers<'_> {
             let next = next.min(air.first_delivery).min(air.next_event);
             let stop = common_limit(run, Time::MAX);
             self.settle(&mut run.sim, next.min(stop), false);
+            if let Some(pacer) = self.pacer.as_mut().filter(|_| next >= stop) {
+                pacer.arrive(&mut run.sim, &mut self.meter)?;
+            }
             if next < stop {
                 let by_media = air.first_delivery + self.reach.least_to(team.rank());
                 let bound = promise.min(by_media).min(air.horizon);
-                self.run_to(bound.min(common_limit(run, next)), run)?;
+                let bound = bound.min(common_limit(run, next));
+                match &mut self.pacer {
+                    Some(pacer) => {
+                        let end = pacer.end_of_round(next, self.reach.least());
+                        pacer.run_to(bound.min(end), run, &mut self.meter)?;
+                    }
+                    None => self.run_to(bound, run)?,
+                }
             } else if stop < run.sim.state.supervisor.end() {
                 self.take_stop(run)?;
             } else {
@@ -58,7 +72,9 @@ impl Conductor for Peers<'_> {
     }
 
     fn wind_up(&mut self, run: &mut Run<'_>, ran: Result<(), Ending>) -> Result<(), Ending> {
-        self.rejoin(run, ran)
+        let ran = self.rejoin(run, ran);
+        let paced = self.pacer.as_ref().map(|it| it.collect(self.team, run));
+        ran.and(paced.map_or(Ok(()), |it| self.team.together(it)))
     }
 }
 
