@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import (
+    advice,
     against_native,
     atm,
     beside_shadow,
@@ -43,6 +44,7 @@ def all_sections(small: bool) -> list[Section]:
         threads,
         scale,
         ranks,
+        advice,
         atm,
         driven,
         explore,

@@ -91,3 +91,8 @@ def test_a_scenario_beyond_the_machines_memory_is_refused(lab):
     result = lab.run({"hosts": {"node": node}}, status=3)
     assert "MiB of memory" in result.stderr
     assert result.summary["virtual_seconds"] == 0
+
+
+def test_the_limit_on_hosts_is_one_for_each_process(lab):
+    result = lab.run("{until: 1s, hosts: {n: {count: 50001}}}", status=2)
+    assert "50001 hosts, and the limit is 50000 for one process" in result.stderr

@@ -41,6 +41,8 @@ pub enum Command {
     },
     /// Put all that a run needs in one file, which `run` and `shell` take on any machine
     Pack(crate::travel::Arguments),
+    /// Say what a run would take and cost on each type and number of machines in a price list
+    Advise(crate::advise::Arguments),
     /// Validate a scenario and print its addresses and routes, without starting a guest
     Check(Input),
     /// Print the scenario for a file of Shadow, the Topology Zoo or containerlab

@@ -1,5 +1,6 @@
 //! The `netlapse` command. It is a library so that `netlapse-mpi` can share it.
 
+mod advise;
 mod args;
 mod atm;
 mod check;
@@ -51,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Control(origin) => control::control(&origin),
         Command::Diff { a, b } => travel::diff(&a, &b),
         Command::Pack(arguments) => travel::pack(arguments),
+        Command::Advise(arguments) => advise::advise(arguments),
         Command::Check(input) => check::check(&input),
         Command::Import(arguments) => import::import(&arguments),
         Command::Memory(arguments) => memory::memory(&arguments),

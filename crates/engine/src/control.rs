@@ -19,6 +19,8 @@ pub struct Control {
     phase: AtomicUsize,
     hosts_started: AtomicUsize,
     now: AtomicU64,
+    /// The most that the run has been seen to take.
+    pub(crate) memory: AtomicU64,
     standstills: OnceLock<Standstills>,
 }
 
@@ -45,6 +47,7 @@ impl Control {
             phase: AtomicUsize::new(Phase::Booting as usize),
             hosts_started: AtomicUsize::new(0),
             now: AtomicU64::new(0),
+            memory: AtomicU64::new(0),
             standstills: OnceLock::new(),
         }
     }

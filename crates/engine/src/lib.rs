@@ -28,13 +28,13 @@ mod team;
 pub mod ranks {
     pub use netlapse_content::Cluster;
 
-    pub use crate::conduct::ranked::{Wishes, check_likeness, place};
+    pub use crate::conduct::ranked::{Wishes, check_likeness, foresee, place};
     pub use crate::team::{Ranks, Team, Transport};
 }
 
 pub use conduct::driven::{Denial, Driver, Goal, Line, Mark, Reached, Session};
 pub use conduct::paced::check_pace;
-pub use conduct::{drive, run};
+pub use conduct::{MOST_HOSTS, drive, run};
 pub use control::{Control, Phase, Progress};
 pub use disks::find_mke2fs;
 pub use error::Error;
@@ -42,7 +42,7 @@ pub use inputs::{features, pack_programs, packed_kernels};
 pub use jobs::{End, Process, Progression};
 pub use netlapse_agent::{Command, Exec, Journal, Window};
 pub use netlapse_guest::cpu::{can_trap_cpuid, feature_names};
-pub use netlapse_outcome::{Ending, Outcome, Pace, ProcessOutcome, Standstill};
+pub use netlapse_outcome::{Ending, Outcome, Pace, ProcessOutcome, Standstill, Work};
 pub use options::{OnStart, Options, Places, Schedule};
 pub use save::{Resumption, decode_scenario, encode_scenario};
 pub use sim::{News, Output, Step};

@@ -20,6 +20,10 @@ impl Share {
         Self { owners, own, parts }
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.parts < 2
+    }
+
     /// The first part also holds what belongs to no node, such as the output.
     pub fn is_first(&self) -> bool {
         self.own == 0

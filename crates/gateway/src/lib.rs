@@ -1,10 +1,12 @@
 //! The real sockets and devices of a scenario's gateways. See `docs/real-time.md`.
 //!
-//! Only [`wait`] blocks. What is read stays in its [`Gateway`] until the engine takes it, at a
+//! Only [`wait`] blocks for long. What is read stays in its [`Gateway`] until the engine takes it, at a
 //! virtual time of the engine's choice.
 
+mod offload;
 mod ports;
 mod wire;
+mod writer;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,6 +22,7 @@ use rustix::event::{PollFd, Timespec, poll};
 
 use ports::Port;
 use wire::Wire;
+use writer::Writer;
 
 /// The most frames, datagrams or connections taken at once, so that a flood cannot stop time.
 const BATCH: usize = 256;
@@ -40,7 +43,7 @@ pub struct Gateway {
 
 enum Door {
     Port(Port),
-    Wire(Wire),
+    Wire(Writer),
 }
 
 impl Gateway {
@@ -48,15 +51,16 @@ impl Gateway {
     pub fn open(scenario: &Scenario, plan: &Plan, index: usize) -> io::Result<Self> {
         let written = &scenario.gateways[index];
         let server = |forward| server(scenario, plan, written.host, forward);
+        let with_writer = |(wire, at)| Ok((Door::Wire(Writer::new(wire)?), at));
         let opened = match &written.kind {
             GatewayKind::Tcp(it) => server(it).and_then(|to| Port::tcp(index, it.listen, to)),
             GatewayKind::Udp(it) => server(it).and_then(|to| Port::udp(index, it.listen, to)),
-            GatewayKind::Tap(name) => Wire::tap(name),
+            GatewayKind::Tap(name) => Wire::tap(name).and_then(with_writer),
             &GatewayKind::Vxlan {
                 vni,
                 listen,
                 remote,
-            } => Wire::vxlan(vni, listen, remote),
+            } => Wire::vxlan(vni, listen, remote).and_then(with_writer),
         };
         let (door, at) = opened.map_err(|error| blame(&written.name, &error))?;
         Ok(Self {
@@ -79,15 +83,32 @@ impl Gateway {
         let (buffer, tally) = (&mut self.buffer[..], &mut self.tally);
         match &mut self.door {
             Door::Port(port) => port.read(now, buffer, tally, &mut self.pieces),
-            Door::Wire(wire) => wire.read(buffer, tally, &mut self.frames),
+            Door::Wire(writer) => writer.wire().read(buffer, tally, &mut self.frames),
         }
         .map_err(|error| blame(&self.tally.name, &error))
     }
 
-    /// Passes on a frame that has reached the host that it replaces.
+    /// Takes a frame that has reached the host that it replaces, until [`Gateway::flush`].
     pub fn write_frame(&mut self, frame: &[u8]) {
-        if let Door::Wire(wire) = &self.door {
-            self.tally.count_out(frame.len(), wire.write(frame));
+        if let Door::Wire(writer) = &mut self.door {
+            writer.frames.push(frame.to_vec());
+            if writer.frames.len() >= BATCH {
+                writer.flush();
+            }
+        }
+    }
+
+    /// Passes on the frames that it has taken.
+    pub fn flush(&mut self) {
+        if let Door::Wire(writer) = &mut self.door {
+            writer.flush();
+        }
+    }
+
+    /// Completes the tally, at the end of a run.
+    pub fn finish(&mut self) {
+        if let Door::Wire(writer) = &mut self.door {
+            writer.finish(&mut self.tally);
         }
     }
 
@@ -118,7 +139,7 @@ pub fn wait<'g>(gateways: impl Iterator<Item = &'g Gateway>, timeout: Duration) 
     for gateway in gateways {
         match &gateway.door {
             Door::Port(port) => sources.extend(port.sources()),
-            Door::Wire(wire) => sources.push(wire.source()),
+            Door::Wire(writer) => sources.push(writer.wire().source()),
         }
     }
     // After a signal, the caller finds that it is early and waits again.

@@ -1,18 +1,24 @@
 //! Ethernet frames to and from a TAP device or a VXLAN tunnel (RFC 7348).
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::net::SocketAddrAny;
 
-use crate::{BATCH, Door, Tally, bind_udp, ready};
+use crate::{BATCH, Tally, bind_udp, offload, ready};
 
 const TUN: &str = "/dev/net/tun";
 const ETHERNET_HEADER: usize = 14;
+const VXLAN_HEADER: usize = 8;
 const HAS_VNI: u8 = 0x08;
+
+/// The most datagrams that Linux cuts from one write, and their bytes.
+const MOST_SEGMENTS: usize = 64;
+const MOST_SEGMENTED: usize = 65_000;
 
 pub enum Wire {
     Tap(File),
@@ -34,7 +40,7 @@ struct Request {
 
 impl Wire {
     /// Attaches to the device, or makes one that lasts as long as the run.
-    pub fn tap(name: &str) -> io::Result<(Door, String)> {
+    pub fn tap(name: &str) -> io::Result<(Self, String)> {
         let mut options = File::options();
         options
             .read(true)
@@ -43,13 +49,22 @@ impl Wire {
         let file = (options.open(TUN))
             .map_err(|error| io::Error::other(format!("cannot open {TUN}: {error}")))?;
         let mut request = Request {
-            flags: libc::IFF_TAP | libc::IFF_NO_PI,
+            flags: libc::IFF_TAP | libc::IFF_NO_PI | libc::IFF_VNET_HDR,
             ..Request::default()
         };
         request.name[..name.len()].copy_from_slice(name.as_bytes());
         // SAFETY: the request is as large as the `ifreq` that the kernel reads and writes.
         if unsafe { libc::ioctl(file.as_raw_fd(), libc::TUNSETIFF, &mut request) } == 0 {
-            return Ok((Door::Wire(Self::Tap(file)), name.to_owned()));
+            // An earlier user of the device may have left another size.
+            let lead = libc::c_int::try_from(offload::LEAD).expect("it is small");
+            // SAFETY: the request reads an `int`.
+            if unsafe { libc::ioctl(file.as_raw_fd(), libc::TUNSETVNETHDRSZ, &lead) } == 0 {
+                offer(
+                    &file,
+                    libc::TUN_F_CSUM | libc::TUN_F_TSO4 | libc::TUN_F_TSO6,
+                );
+                return Ok((Self::Tap(file), name.to_owned()));
+            }
         }
         let error = io::Error::last_os_error();
         let mend = match error.raw_os_error() {
@@ -64,14 +79,14 @@ impl Wire {
         )))
     }
 
-    pub fn vxlan(vni: u32, listen: SocketAddr, remote: SocketAddr) -> io::Result<(Door, String)> {
+    pub fn vxlan(vni: u32, listen: SocketAddr, remote: SocketAddr) -> io::Result<(Self, String)> {
         let (socket, at) = bind_udp(listen)?;
         Ok((
-            Door::Wire(Self::Vxlan {
+            Self::Vxlan {
                 socket,
                 remote,
                 vni,
-            }),
+            },
             at,
         ))
     }
@@ -89,12 +104,13 @@ impl Wire {
         tally: &mut Tally,
         out: &mut Vec<Vec<u8>>,
     ) -> io::Result<()> {
+        let first = out.len();
         for _ in 0..BATCH {
-            let frame = match self {
+            let taken = match self {
                 Self::Tap(file) => {
                     let gone = |error| io::Error::other(format!("its device is gone: {error}"));
                     let size = ready((&*file).read(buffer)).map_err(gone)?;
-                    size.map(|size| Some(&buffer[..size]))
+                    size.map(|size| offload::cut(&buffer[..size], out))
                 }
                 // A tunnel's end picks its source port by flow, so only the address counts.
                 Self::Vxlan {
@@ -102,35 +118,95 @@ impl Wire {
                     remote,
                     vni,
                 } => ready(socket.recv_from(buffer))?.map(|(size, from)| {
-                    unwrap(&buffer[..size], *vni).filter(|_| from.ip() == remote.ip())
+                    let frame = unwrap(&buffer[..size], *vni).filter(|_| from.ip() == remote.ip());
+                    let frame = frame.filter(|it| it.len() >= ETHERNET_HEADER);
+                    frame.map(|it| out.push(it.to_vec()))
                 }),
             };
-            match frame {
-                None => break,
-                Some(Some(frame)) if frame.len() >= ETHERNET_HEADER => {
-                    tally.bytes_in += frame.len() as u64;
-                    out.push(frame.to_vec());
-                }
-                Some(_) => tally.dropped += 1,
+            tally.dropped += u64::from(taken == Some(None));
+            if taken.is_none() || out.len() - first >= BATCH {
+                break;
             }
         }
+        tally.bytes_in += out[first..].iter().map(|it| it.len() as u64).sum::<u64>();
         Ok(())
     }
 
-    pub fn write(&self, frame: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Tap(file) => (&*file).write(frame),
+    /// Writes the first of `frames` with one call. Returns how many, and whether they were taken.
+    pub fn write(&self, frames: &[Vec<u8>], buffer: &mut Vec<u8>) -> (usize, bool) {
+        let (socket, remote, vni) = match self {
+            Self::Tap(file) => {
+                let count = offload::join(frames, buffer);
+                return (count, (&*file).write(buffer).is_ok());
+            }
             Self::Vxlan {
                 socket,
                 remote,
                 vni,
-            } => socket.send_to(&wrap(frame, *vni), remote),
+            } => (socket, remote, *vni),
+        };
+        let size = VXLAN_HEADER + frames[0].len();
+        let most = (MOST_SEGMENTED / size).clamp(1, MOST_SEGMENTS);
+        let alike = frames
+            .iter()
+            .take(most)
+            .take_while(|it| it.len() == frames[0].len());
+        buffer.clear();
+        alike.for_each(|frame| wrap(frame, vni, buffer));
+        // A path or a card may refuse segments, and still take datagrams one by one.
+        if buffer.len() > size && send_segments(socket, buffer, size, *remote) {
+            return (buffer.len() / size, true);
+        }
+        (1, socket.send_to(&buffer[..size], remote).is_ok())
+    }
+}
+
+/// A device may outlast the run, and its next user may know nothing of long segments.
+impl Drop for Wire {
+    fn drop(&mut self) {
+        if let Self::Tap(file) = self {
+            offer(file, 0);
         }
     }
 }
 
-fn wrap(frame: &[u8], vni: u32) -> Vec<u8> {
-    [&[HAS_VNI, 0, 0, 0], &(vni << 8).to_be_bytes(), frame].concat()
+/// Tells the real kernel what it may leave to us. A refusal costs only speed.
+fn offer(tap: &File, offloads: libc::c_uint) {
+    // SAFETY: the request takes a number.
+    unsafe {
+        libc::ioctl(
+            tap.as_raw_fd(),
+            libc::TUNSETOFFLOAD,
+            libc::c_ulong::from(offloads),
+        )
+    };
+}
+
+/// Sends datagrams of `size` bytes that lie side by side, and returns whether they were taken.
+fn send_segments(socket: &UdpSocket, bytes: &[u8], size: usize, to: SocketAddr) -> bool {
+    #[repr(C)]
+    struct Control(libc::cmsghdr, u16);
+
+    let (to, mut parts) = (SocketAddrAny::from(to), [IoSlice::new(bytes)]);
+    // SAFETY: zeros are valid in both. The message points only to what outlives the call, and the
+    // control data is a header with its value where the kernel looks for that.
+    unsafe {
+        let (mut control, mut message): (Control, libc::msghdr) = std::mem::zeroed();
+        control.0.cmsg_len = libc::CMSG_LEN(2) as _;
+        (control.0.cmsg_level, control.0.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
+        control.1 = size.try_into().expect("two of them fit in a datagram");
+        (message.msg_name, message.msg_namelen) = (to.as_ptr().cast_mut().cast(), to.addr_len());
+        (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr().cast(), 1);
+        message.msg_control = (&raw mut control).cast();
+        message.msg_controllen = size_of::<Control>() as _;
+        libc::sendmsg(socket.as_raw_fd(), &message, 0) >= 0
+    }
+}
+
+fn wrap(frame: &[u8], vni: u32, out: &mut Vec<u8>) {
+    for part in [&[HAS_VNI, 0, 0, 0], &(vni << 8).to_be_bytes(), frame] {
+        out.extend_from_slice(part);
+    }
 }
 
 /// The frame in a datagram of this network. Reserved bits are ignored, as the RFC asks.
@@ -145,7 +221,8 @@ mod tests {
 
     #[test]
     fn only_the_flag_and_the_network_number_count() {
-        let datagram = wrap(b"frame", 0x12_3456);
+        let mut datagram = Vec::new();
+        wrap(b"frame", 0x12_3456, &mut datagram);
         assert_eq!(datagram, b"\x08\0\0\0\x12\x34\x56\0frame");
         for bit in 0..64 {
             let mut flipped = datagram.clone();

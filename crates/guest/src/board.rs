@@ -18,6 +18,10 @@ pub struct Board {
     /// The catalog follows the channels, and the guests' bitmaps of written frames follow that.
     pub(crate) catalog_at: u64,
     mapping: Mapping,
+    /// If it has room for only some guests: each one's slot. The others all share the last.
+    slots: Option<Box<[u16]>>,
+    /// The number of slots.
+    room: usize,
 }
 
 /// Where a guest takes its turn, and how it waits for the next.
@@ -29,6 +33,39 @@ pub struct Seat {
 }
 
 impl Board {
+    /// Half of the bells are for guests, which leaves enough for any crew.
+    pub const MOST_GUESTS: usize = MAX_BELLS / 2;
+
+    /// With room for only those guests that it `holds`, which must be fewer than the most. No
+    /// other may be started.
+    pub fn for_some(guests: usize, holds: impl Fn(usize) -> bool) -> io::Result<Self> {
+        let held = Vec::from_iter((0..guests).filter(|&it| holds(it)));
+        let spare = u16::try_from(held.len()).map_err(io::Error::other)?;
+        let mut slots = vec![spare; guests];
+        (0..spare)
+            .zip(held)
+            .for_each(|(slot, guest)| slots[guest] = slot);
+        let slots = Some(slots.into());
+        Ok(Self {
+            slots,
+            ..Self::new(usize::from(spare) + 1)?
+        })
+    }
+
+    /// Whether the guest has a channel of its own.
+    pub fn has_room_for(&self, guest: usize) -> bool {
+        self.slots.is_none() || self.slot(guest) + 1 < self.room
+    }
+
+    /// The number by which a kernel knows a guest, or a bell.
+    #[inline]
+    pub(crate) fn slot(&self, index: usize) -> usize {
+        let Some(slots) = &self.slots else {
+            return index;
+        };
+        (slots.get(index)).map_or_else(|| index - slots.len() + self.room, |&it| it.into())
+    }
+
     /// The size of its mapping, of which little is ever touched.
     pub fn size(guests: usize) -> usize {
         CHANNELS_AT + guests * CHANNEL_SIZE
@@ -52,6 +89,8 @@ impl Board {
                 file,
                 catalog_at,
                 mapping,
+                slots: None,
+                room: guests,
             })
         };
         make().map_err(during("make the memory shared with the guests"))
@@ -63,6 +102,7 @@ impl Board {
     }
 
     pub fn bell(&self, index: usize) -> Bell<'_> {
+        let index = self.slot(index);
         assert!(index < MAX_BELLS);
         let word = self.mapping.at(index * BELL_SIZE, BELL_SIZE);
         // SAFETY: the word is aligned, lives as long as `self`, and is only used atomically.
@@ -75,7 +115,10 @@ impl Board {
         let mut next = last_bell;
         for &guest in guests.iter().rev() {
             let head = self.head(guest);
-            let bell = next.try_into().expect("a bell's number is small");
+            let bell = self
+                .slot(next)
+                .try_into()
+                .expect("a bell's number is small");
             head.next_bell.store(bell, Relaxed);
             head.cpu.store(seat.cpu.try_into().unwrap_or(-1), Relaxed);
             head.patience.store(seat.patience, Relaxed);
@@ -99,6 +142,28 @@ impl Board {
     }
 
     pub(crate) fn channel_bytes(&self, guest: usize, offset: usize, length: usize) -> *mut u8 {
-        self.mapping.at(Self::size(guest) + offset, length)
+        self.mapping
+            .at(Self::size(self.slot(guest)) + offset, length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_of_very_many_guests_has_channels_and_bells_of_its_own() {
+        const GUESTS: usize = 3 * MAX_BELLS;
+        let board = Board::for_some(GUESTS, |it| it % 100_000 == 7).unwrap();
+        let slots = [7, 300_007, 0, GUESTS - 1, GUESTS, GUESTS + 1].map(|it| board.slot(it));
+        assert_eq!(slots, [0, 3, 4, 4, 5, 6]);
+        assert!(board.has_room_for(300_007) && !board.has_room_for(8));
+        let seat = Seat {
+            cpu: 0,
+            patience: 0,
+        };
+        board.start_chain(&[200_007, 100_007], seat, GUESTS + 1);
+        let next = [200_007, 100_007].map(|it| board.head(it).next_bell.load(Relaxed));
+        assert_eq!(next, [1, 6]);
     }
 }

@@ -94,7 +94,7 @@ pub(crate) fn spawn(
     index: usize,
     files: &Files<'_>,
 ) -> io::Result<libc::pid_t> {
-    let index = CString::new(index.to_string())?;
+    let index = CString::new(board.slot(index).to_string())?;
     let mut child = Child {
         parent: std::process::id().cast_signed(),
         kernel: files.kernel.as_raw_fd(),

@@ -11,8 +11,8 @@ use netlapse_units::{Rate, Span, Time};
 
 use crate::report::PartTrail;
 use crate::{Barriers, Capture, Card, Changes, CircuitOutcome, Common, Content, Delivery, Limit};
-use crate::{LinkOutcome, Medium, Owns, Plan, Report, Route, Row, Seat, Segment, Table};
 use crate::{Cut, Parcel, Tap, Wakes};
+use crate::{LinkOutcome, Medium, Owns, Plan, Report, Route, Row, Seat, Segment, Table};
 use border::Border;
 
 /// What a window of cells counts for.

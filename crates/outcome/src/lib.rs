@@ -3,6 +3,7 @@
 mod pace;
 mod ranks;
 mod run;
+mod work;
 
 pub use netlapse_net::{CircuitOutcome, LinkOutcome, RadioOutcome, TrafficOutcome};
 pub use pace::{Pace, Pacing};
@@ -11,3 +12,4 @@ pub use run::{
     CheckpointTaken, Effort, Ending, GatewayOutcome, HostOutcome, Outcome, ProcessOutcome,
     Standstill,
 };
+pub use work::{Width, Work};

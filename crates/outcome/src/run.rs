@@ -10,7 +10,7 @@ use netlapse_scenario::Expect;
 use netlapse_units::{Span, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Costs, Pacing};
+use crate::{Costs, Pacing, Work};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
@@ -141,6 +141,7 @@ pub struct Effort {
     pub startup: Duration,
     /// Wall time from time zero to the ending.
     pub running: Duration,
+    pub work: Work,
     pub pacing: Option<Pacing>,
     pub windows: u64,
     /// How often a guest was woken.

@@ -31,9 +31,11 @@ pub struct Summary {
     pub virtual_seconds: f64,
     pub wall_seconds: f64,
     pub startup_seconds: f64,
+    pub running_seconds: f64,
     pub workers: usize,
     pub windows: u64,
     pub turns: u64,
+    pub work: outcome::Work,
     pub digest: Option<String>,
     pub inputs: Option<String>,
     pub repeatable: bool,
@@ -188,6 +190,8 @@ impl Summary {
         self.virtual_seconds = outcome.virtual_time.as_secs_f64();
         self.wall_seconds = wall.as_secs_f64();
         self.startup_seconds = outcome.effort.startup.as_secs_f64();
+        self.running_seconds = outcome.effort.running.as_secs_f64();
+        self.work = outcome.effort.work;
         self.workers = outcome.effort.workers;
         self.windows = outcome.effort.windows;
         self.turns = outcome.effort.turns;

@@ -27,7 +27,7 @@ use std::path::Path;
 
 use netlapse_units::Time;
 
-pub use data::noting_files;
+pub use data::{MachineType, load_machines, noting_files};
 pub use error::{Error, Place, Source};
 pub use model::*;
 pub use restate::{quote, restate};

@@ -8,14 +8,13 @@ pub const FILE_SIZE: Size = Size::from_bytes(32 << 20);
 /// A trace or another file of data, once unpacked.
 pub const DATA_SIZE: Size = Size::from_bytes(256 << 20);
 pub const NESTING: usize = 64;
-pub const HOSTS: usize = 50_000;
-/// Hosts, routers and switches together.
-pub const NODES: usize = 200_000;
-pub const LINKS: usize = 400_000;
+/// Hosts, routers and switches together. The engine limits the hosts of each rank.
+pub const NODES: usize = 1_000_000;
+pub const LINKS: usize = 2_000_000;
 /// Sources of background traffic: each has a UDP port of its own.
 pub const TRAFFIC: usize = 60_000;
 pub const METRICS: usize = 1_000;
-pub const PROCESSES: usize = 500_000;
+pub const PROCESSES: usize = 2_000_000;
 pub const PROCESSES_PER_HOST: usize = 10_000;
 /// Pairs of a process and one that it waits for.
 pub const WAITS: usize = 10_000_000;

@@ -3,6 +3,7 @@
 //!
 //! Nothing here prints, catches a signal or reads a command line. A [`Context`] stands for all that.
 
+pub mod advise;
 mod context;
 pub mod control;
 pub mod diff;

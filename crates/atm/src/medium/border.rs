@@ -199,7 +199,10 @@ impl Medium {
     pub fn import(&mut self, cargo: Cargo, time: Time, mut bytes: &[u8]) {
         let port = match cargo {
             Cargo::Cells(port) => &mut self.ports[port],
-            Cargo::Frame(flow) => return drop(self.flows[flow].inbox.put(time, bytes.into())),
+            Cargo::Frame(flow) => {
+                self.flows[flow].inbox.put(time, bytes.into());
+                return;
+            }
         };
         assert!(time.as_nanos() >= self.reached, "a cell came too late");
         while let Some((packed, rest)) = bytes.split_first_chunk() {

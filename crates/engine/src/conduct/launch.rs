@@ -1,5 +1,6 @@
 //! Chooses the way of running, gives it a thread, and watches over it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError};
 use std::time::Duration;
 use std::{fs, thread};
@@ -110,6 +111,9 @@ fn execute(
         Some(team) => team.together(made.map_err(Ending::from))?,
         None => made?,
     };
+    // A short run may end before the first look.
+    control.memory.store(0, Relaxed);
+    memory.shortage(&control.memory);
     let alarm = run.sim.fleet.alarm().clone();
     let (running, ended) = mpsc::channel::<()>();
     let ((auditing, audited), recorder) = (mpsc::channel::<()>(), run.recorder.clone());
@@ -126,7 +130,7 @@ fn execute(
         while ended.recv_timeout(WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             if control.is_interrupted() {
                 alarm.raise(Cause::Interrupted);
-            } else if let Some(shortage) = memory.shortage() {
+            } else if let Some(shortage) = memory.shortage(&control.memory) {
                 alarm.raise(Cause::Machine(shortage));
             } else if let Some(Err(loss)) = team.map(|team| team.transport.check()) {
                 alarm.raise(Cause::Machine(loss));

@@ -9,3 +9,4 @@ pub mod ranked;
 mod run;
 
 pub use launch::{drive, run};
+pub use preflight::MOST_HOSTS;

@@ -1,5 +1,8 @@
 //! Refuses a scenario that is too big for this machine, and watches memory once it runs.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use netlapse_guest::Board;
 use netlapse_guest::limits::{Limits, Memory, Room};
 use netlapse_scenario::Scenario;
@@ -17,8 +20,8 @@ const MEMORY_PER_HOST: u64 = 5 * MIB / 4;
 const MEMORY_PER_SAVED_HOST: u64 = 5 * MIB;
 const MEMORY_PER_TEMPLATE: u64 = 32 * MIB;
 
-/// Half of the bells are for guests, which leaves enough for any crew.
-const MOST_GUESTS: usize = netlapse_guest::layout::MAX_BELLS / 2;
+/// In one process.
+pub const MOST_HOSTS: usize = 50_000;
 
 /// A guest holds its programs' files open.
 const OPEN_FILES: u64 = 128;
@@ -30,11 +33,16 @@ pub struct MemoryWatch {
     memory: Memory,
     /// What guests could touch before the next look, and the summary needs.
     reserve: u64,
+    /// What was free before the run, and the least that it takes.
+    at_start: u64,
+    least: u64,
 }
 
 impl MemoryWatch {
-    pub fn shortage(&self) -> Option<String> {
+    /// Raises `peak` to what the run takes now.
+    pub fn shortage(&self, peak: &AtomicU64) -> Option<String> {
         let Room { left, limit } = self.memory.room();
+        peak.fetch_max(self.at_start.saturating_sub(left).max(self.least), Relaxed);
         let left_mib = left / MIB;
         (left < self.reserve)
             .then(|| format!("stopped for lack of memory: {left_mib} MiB is left of {limit}"))
@@ -46,16 +54,21 @@ pub fn check(
     options: &Options,
     from: Option<&Resumption>,
 ) -> Result<MemoryWatch, Error> {
-    let (hosts, machines) = (scenario.host_count(), machines(scenario));
-    let guests = hosts + machines.len();
-    if guests > MOST_GUESTS {
-        return Err(Error::Usage(format!(
-            "a run can have at most {MOST_GUESTS} guests"
-        )));
-    }
-    let share = options.share();
+    let (share, machines) = (options.share(), machines(scenario));
     let own = || scenario.hosts().filter(|it| share.holds(it.0));
     let (hosts, mut processes) = (own().count(), SPARE_PROCESSES);
+    if hosts > MOST_HOSTS {
+        return Err(Error::Usage(format!(
+            "it would run {hosts} hosts, and the limit is {MOST_HOSTS} for one process: spread them over more ranks with `netlapse-mpi`"
+        )));
+    }
+    if hosts + machines.len() >= Board::MOST_GUESTS {
+        let (kinds, most) = (machines.len(), Board::MOST_GUESTS - 1);
+        return Err(Error::Usage(format!(
+            "it has {hosts} hosts of {kinds} kinds, and the limit is {most} of both together"
+        )));
+    }
+    let guests = (scenario.host_count() + machines.len()).min(Board::MOST_GUESTS);
     for (_, node, host) in own() {
         if Work::count(host) > MOST_JOBS {
             let name = &node.name;
@@ -95,7 +108,12 @@ pub fn check(
     require(largest, &limits.address_space, in_mib, "of address space")?;
     let largest = disks.into_iter().fold(largest, u64::max);
     require(largest, &limits.file_size, in_mib, "in one sparse file")?;
-    Ok(MemoryWatch { memory, reserve })
+    Ok(MemoryWatch {
+        memory,
+        reserve,
+        at_start: room.left,
+        least: needed,
+    })
 }
 
 fn require(needed: u64, room: &Room, (scale, unit): (u64, &str), what: &str) -> Result<(), Error> {
@@ -138,11 +156,14 @@ mod tests {
         let watch = |reserve| MemoryWatch {
             memory: Memory::find(),
             reserve,
+            at_start: 0,
+            least: 7,
         };
-        assert_eq!(watch(0).shortage(), None);
+        let peak = AtomicU64::new(0);
+        assert_eq!((watch(0).shortage(&peak), peak.load(Relaxed)), (None, 7));
         assert!(
             watch(u64::MAX)
-                .shortage()
+                .shortage(&peak)
                 .unwrap()
                 .contains("lack of memory")
         );

@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use netlapse_agent_image::PROGRAM as AGENT;
@@ -183,6 +184,9 @@ impl<'a> Run<'a> {
         (self.effort.workers, self.effort.turns) = (crew.widest, crew.turns);
         self.effort.standstills = self.sim.standstills.take();
         self.effort.checkpoints = std::mem::take(&mut self.saver.taken);
+        let saving = self.effort.checkpoints.iter().map(|it| it.wall).sum();
+        self.effort.work = crew.work(self.effort.running.saturating_sub(saving));
+        self.effort.work.memory_bytes = self.control.memory.load(Relaxed);
 
         self.control.enter(Phase::Stopping);
         // Before the last output, as it may make room on a full disk.

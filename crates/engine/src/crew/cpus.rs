@@ -15,7 +15,7 @@ pub struct Cpus {
     /// The affinity mask, starting at home.
     allowed: Vec<usize>,
     /// How many of them the cgroup's quota can keep busy.
-    quota: usize,
+    pub quota: usize,
     /// The most workers that the run will use.
     pub most: usize,
     /// The user chose `most`, so it holds whatever the load.

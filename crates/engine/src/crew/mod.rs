@@ -11,6 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use netlapse_guest::{Board, Seat, cpu};
+use netlapse_outcome::Work;
 
 use crate::alarm::{Alarm, Cause, Raised};
 use lane::{Floor, Worker, nanos};
@@ -26,6 +27,9 @@ const APART_PATIENCE: u32 = 200;
 
 /// After this many windows in a row that leave a lane empty beside a crowded one, a guest moves.
 const LOPSIDED_WINDOWS: u32 = 16;
+
+/// After a shorter window, one with a single turn is timed as a whole, which saves reading the clock.
+const BRIEF_NANOS: u64 = 50_000;
 
 pub fn no_thread(error: io::Error) -> io::Error {
     io::Error::other(format!("cannot start a thread: {error}"))
@@ -51,6 +55,10 @@ pub struct Crew {
     pub turns: u64,
     /// The most CPUs that ran guests at once.
     pub widest: usize,
+    /// The turns since time zero, and the wall time that they took.
+    work: Work,
+    in_turns: u64,
+    was_brief: bool,
 }
 
 impl Crew {
@@ -70,6 +78,9 @@ impl Crew {
             clock: cpu::clock(),
             turns: 0,
             widest: 1,
+            work: Work::default(),
+            in_turns: 0,
+            was_brief: false,
         }
     }
 
@@ -89,7 +100,7 @@ impl Crew {
     /// From now on, the staffing follows the load.
     pub fn follow_load(&mut self) {
         self.clock = cpu::clock();
-        self.turns = 0;
+        (self.turns, self.work, self.in_turns) = Default::default();
         if !self.cpus.fixed {
             let guests = self.floor.homes.len();
             self.manager = Some(Manager::new(self.staffing, guests, self.seats.len()));
@@ -101,6 +112,15 @@ impl Crew {
     pub fn end_pause(&mut self) -> Duration {
         self.clock = cpu::clock();
         self.clock
+    }
+
+    /// Where the time went, of which the coordinator was `busy` for so much.
+    pub fn work(&self, busy: Duration) -> Work {
+        Work {
+            cpus: self.cpus.quota,
+            serial_nanos: nanos(busy).saturating_sub(self.in_turns),
+            ..self.work.clone()
+        }
     }
 
     /// Forgets every guest's home. Returns the CPUs that they will be dealt to, in turn.
@@ -119,14 +139,30 @@ impl Crew {
             return Ok(());
         }
         let mut window = Window::default();
+        let is_shared = matches!(self.staffing, Staffing::Shared(_));
+        let start = if self.was_brief && guests.len() == 1 && !is_shared {
+            self.clock
+        } else {
+            cpu::clock()
+        };
         match self.staffing {
             Staffing::Alone => self.run_alone(guests)?,
             Staffing::Apart(_) => self.run_apart(guests)?,
-            Staffing::Shared(_) => window = self.run_shared(guests)?,
+            Staffing::Shared(_) => window = self.run_shared(guests, start)?,
         }
         self.turns += guests.len() as u64;
         let before = std::mem::replace(&mut self.clock, cpu::clock());
         window.wall = nanos(self.clock - before);
+        let in_turns = nanos(self.clock - start);
+        (self.in_turns, self.was_brief) = (self.in_turns + in_turns, window.wall < BRIEF_NANOS);
+        (self.work).count_window(
+            guests.len(),
+            if is_shared {
+                window.one_by_one
+            } else {
+                in_turns
+            },
+        );
         if let Some(manager) = &mut self.manager
             && manager.count(guests, window)
         {
@@ -159,8 +195,7 @@ impl Crew {
         Ok(())
     }
 
-    fn run_shared(&mut self, guests: &[usize]) -> Result<Window, Raised> {
-        let start = cpu::clock();
+    fn run_shared(&mut self, guests: &[usize], start: Duration) -> Result<Window, Raised> {
         self.sort_into_lanes(guests);
         let floor = &self.floor;
         floor.outstanding.store(guests.len(), Relaxed);

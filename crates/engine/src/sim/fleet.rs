@@ -19,6 +19,7 @@ use super::fault::Fault;
 use crate::alarm::{Alarm, Cause, Raised};
 use crate::crew::{Cpus, Crew};
 use crate::kinds::{Kind, is_measured, kind, machines};
+use crate::share::Share;
 
 /// By host.
 pub type Disks = BTreeMap<NodeId, Arc<Disk>>;
@@ -63,16 +64,24 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// Starts no guest and no thread yet. Guests will not see the `hidden` folders.
+    /// Starts no guest and no thread yet. Guests will not see the `hidden` folders. With
+    /// `only`, the hosts of other shares take no room.
     pub fn new(
         scenario: &Scenario,
         replaying: bool,
         cpus: Cpus,
         programs: Programs,
         hidden: &[PathBuf],
+        only: Option<&Share>,
     ) -> io::Result<Self> {
         let members = members(scenario, replaying);
-        let board = Arc::new(Board::new(members.len())?);
+        let board = Arc::new(match only {
+            Some(share) => {
+                let hosts = scenario.host_count();
+                Board::for_some(members.len(), |it| it >= hosts || share.holds(it))?
+            }
+            None => Board::new(members.len())?,
+        });
         let crew = Crew::new(board.clone(), members.len(), cpus);
         let channels = members.iter().enumerate().map(|(index, member)| {
             Channel::new(

@@ -7,7 +7,7 @@ use std::vec::Drain;
 
 use netlapse_agent::Order;
 use netlapse_agent::relay::{Flow, Piece};
-use netlapse_guest::{Programs, Record};
+use netlapse_guest::{Board, Programs, Record};
 use netlapse_inputs::View;
 use netlapse_net::{Network, Plan};
 use netlapse_outcome::Ending;
@@ -80,13 +80,23 @@ impl<'a> Sim<'a> {
     pub fn new(scenario: &'a Scenario, plan: &'a Plan, setup: Setup) -> Result<Self, Error> {
         let patterns = Patterns::new(scenario).map_err(Error::Usage)?;
         let (replaying, hidden) = (setup.replaying, &setup.hidden);
+        // Hosts that may yet come to this share keep their room, as long as all fit.
+        let fits = scenario.host_count() + kinds::machines(scenario).len() <= Board::MOST_GUESTS;
+        let only = Some(&setup.share).filter(|it| !(it.is_whole() || setup.is_open_ended && fits));
         Ok(Self {
             scenario,
             plan,
             now: Time::ZERO,
             state: State::new(scenario, &patterns),
             network: setup.share.narrow(setup.network),
-            fleet: Fleet::new(scenario, replaying, setup.cpus, setup.programs, hidden)?,
+            fleet: Fleet::new(
+                scenario,
+                replaying,
+                setup.cpus,
+                setup.programs,
+                hidden,
+                only,
+            )?,
             share: setup.share,
             sink: setup.sink,
             view: setup.view,

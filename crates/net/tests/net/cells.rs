@@ -57,7 +57,11 @@ events:
         host.is_deaf = true;
         for _ in 0..25 {
             at += Span::from_micros(dice.pick(&[0, 300, 1_000]));
-            let frame = raw(Mac([2, 0, 0, 9, 9, 9]), Mac::BROADCAST, dice.pick(&[60, 400]));
+            let frame = raw(
+                Mac([2, 0, 0, 9, 9, 9]),
+                Mac::BROADCAST,
+                dice.pick(&[60, 400]),
+            );
             host.script.push_back((0, at, frame));
         }
     }

@@ -1,5 +1,6 @@
 //! Text files of data that a scenario names, such as traces.
 
+mod machines;
 pub mod number;
 mod sheet;
 mod table;
@@ -15,6 +16,7 @@ use flate2::read::MultiGzDecoder;
 use crate::limits::DATA_SIZE;
 use crate::value::Value;
 use crate::{Error, Result};
+pub use machines::{MachineType, load_machines};
 pub use table::{Column, Table};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

@@ -30,10 +30,13 @@ pub struct Row {
 
 impl Sheet {
     pub fn new(text: &str) -> Self {
-        let lines = || text.lines().map(without_comment);
-        let delimiter = delimiter(lines());
+        Self::parted_by(text, delimiter(text.lines().map(without_comment)))
+    }
+
+    pub fn parted_by(text: &str, delimiter: u8) -> Self {
+        let lines = text.lines().map(without_comment);
         let mut text = String::with_capacity(text.len());
-        for (line, has_comment) in lines() {
+        for (line, has_comment) in lines {
             // A spreadsheet puts a comment in quotes, like any other text.
             let is_cut_open = has_comment && line.matches('"').count() % 2 == 1;
             let line = if line.is_empty() { " " } else { line };

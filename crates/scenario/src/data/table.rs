@@ -271,7 +271,7 @@ fn is_heading(row: &Row, table: &Table) -> bool {
 }
 
 /// The first of `words` that `text` has.
-fn word_in(text: &str, words: &'static str) -> Option<&'static str> {
+pub fn word_in(text: &str, words: &'static str) -> Option<&'static str> {
     let text = text.to_lowercase();
     let has = |word: &&str| {
         text.split(|c: char| !c.is_alphabetic())

@@ -106,7 +106,9 @@ impl Reader<'_> {
         let mut sharers = scenario.gateways.iter().filter(|it| it.host == id);
         if let Some(other) = sharers.find(|it| it.rank.unwrap_or(0) != gateway.rank.unwrap_or(0)) {
             let other = &other.name;
-            let error = named.error(format!("the gateway `{other}` uses `{name}` on another rank"));
+            let error = named.error(format!(
+                "the gateway `{other}` uses `{name}` on another rank"
+            ));
             return Err(error.help("a host runs where its gateways open, so give both one `rank`"));
         }
         let host = scenario.nodes[id].host().expect("it is a host");

@@ -116,7 +116,7 @@ impl Reader<'_> {
         names::check_host_name(&name, place)?;
         set::apply(self.sets, section.key(), Some(&name), &mut value)?;
         let Some(count) = value.get("count") else {
-            self.check_room(section, 1, place)?;
+            self.check_room(1, place)?;
             return self.node(
                 section,
                 &Member {
@@ -128,13 +128,8 @@ impl Reader<'_> {
                 &value,
             );
         };
-        let most = if section == Section::Hosts {
-            limits::HOSTS
-        } else {
-            limits::NODES
-        };
-        let size = count.integer(1..=most)?;
-        self.check_room(section, size, count.place)?;
+        let size = count.integer(1..=limits::NODES)?;
+        self.check_room(size, count.place)?;
         self.budget
             .check_room(size * member::least_weight(&value), count.place)?;
         self.names.declare(
@@ -160,12 +155,9 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn check_room(&self, section: Section, more: usize, place: Place) -> Result<()> {
+    fn check_room(&self, more: usize, place: Place) -> Result<()> {
         let count = self.scenario.nodes.len() + more;
-        match section {
-            Section::Hosts => limits::check_count(count, limits::HOSTS, "hosts", place),
-            _ => limits::check_count(count, limits::NODES, "hosts, routers and switches", place),
-        }
+        limits::check_count(count, limits::NODES, "hosts, routers and switches", place)
     }
 
     fn node(

@@ -51,14 +51,14 @@ fn aliases() {
 
 #[test]
 fn groups() {
-    refused("hosts: {n: {count: 1000000000}}", "from 1 to 50000");
+    refused("hosts: {n: {count: 1000000000}}", "from 1 to 1000000");
     refused(
-        "hosts: {a: , n: {count: 50000}}",
-        "50001 hosts, and the limit is 50000",
+        "hosts: {a: , n: {count: 1000000}}",
+        "1000001 hosts, routers and switches, and the limit is 1000000",
     );
     refused(
-        "hosts: [a]\nrouters: {r: {count: 200000}}",
-        "the limit is 200000",
+        "hosts: [a]\nrouters: {r: {count: 1000000}}",
+        "the limit is 1000000",
     );
     let text = "x".repeat(1 << 20);
     refused(

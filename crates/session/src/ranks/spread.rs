@@ -25,7 +25,12 @@ pub struct Spread {
 
 impl Spread {
     /// A rank for each node.
-    pub(super) fn owners(&self, scenario: &Scenario, ranks: usize, settings: &Settings) -> Result<Vec<usize>, Failure> {
+    pub(super) fn owners(
+        &self,
+        scenario: &Scenario,
+        ranks: usize,
+        settings: &Settings,
+    ) -> Result<Vec<usize>, Failure> {
         let mut wishes = Wishes::default();
         for text in &self.place {
             let pinned = pin(scenario, text, ranks);
@@ -57,7 +62,9 @@ fn pin(scenario: &Scenario, text: &str, ranks: usize) -> Result<(Vec<NodeId>, us
     let of_atm = scenario.atm.nodes.iter().zip(scenario.atm_ids());
     nodes.extend(of_atm.filter_map(|(it, id)| (it.group.as_deref() == Some(name)).then_some(id)));
     match nodes.is_empty() {
-        true => Err(format!("no host, router, switch or group is called `{name}`")),
+        true => Err(format!(
+            "no host, router, switch or group is called `{name}`"
+        )),
         false => Ok((nodes, rank)),
     }
 }
@@ -72,7 +79,9 @@ fn pin_gateway(
     let rank = gateway.rank.unwrap_or(0);
     if rank >= ranks {
         let last = ranks - 1;
-        return Err(format!("opens on rank {rank}, and this run's last rank is {last}"));
+        return Err(format!(
+            "opens on rank {rank}, and this run's last rank is {last}"
+        ));
     }
     match wishes.pins.insert(gateway.host, rank) {
         Some(other) if other != rank => {

@@ -139,11 +139,15 @@ mod tests {
 
     #[test]
     fn clocks_follow_the_fastest_and_share_what_slips() {
-        let [mut slow, mut fast] = [7_000, 0].map(|it| Clock::new("1".parse().unwrap(), at(0), ms(it)));
+        let [mut slow, mut fast] =
+            [7_000, 0].map(|it| Clock::new("1".parse().unwrap(), at(0), ms(it)));
         fast.slip(at(10), ms(110));
         slow.follow(fast.reading(ms(1_003)), ms(8_000));
         fast.follow(slow.reading(ms(8_000)), ms(1_004));
-        assert_eq!([slow.allows(ms(8_001)), fast.allows(ms(1_004))], [at(904); 2]);
+        assert_eq!(
+            [slow.allows(ms(8_001)), fast.allows(ms(1_004))],
+            [at(904); 2]
+        );
         assert_eq!(slow.account.slipped, ms(100));
     }
 

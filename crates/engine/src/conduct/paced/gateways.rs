@@ -74,6 +74,17 @@ impl Outside {
         self.numbers.iter().copied().zip(tallies).collect()
     }
 
+    /// The tallies at the end of the run.
+    pub fn finish(&mut self) -> Vec<(usize, GatewayOutcome)> {
+        self.gateways.iter_mut().for_each(Gateway::finish);
+        self.tallies()
+    }
+
+    /// Writes the frames that have been passed out.
+    pub fn flush(&mut self) {
+        self.gateways.iter_mut().for_each(Gateway::flush);
+    }
+
     /// On the thread that will wait for them.
     pub fn start(&mut self, sim: &mut Sim<'_>) {
         netlapse_gateway::wake_promptly();

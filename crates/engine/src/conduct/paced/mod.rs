@@ -63,7 +63,7 @@ impl Conductor for Paced {
     }
 
     fn wind_up(&mut self, run: &mut Run<'_>, ran: Result<(), Ending>) -> Result<(), Ending> {
-        run.gateways = Vec::from_iter(self.outside.tallies().into_iter().map(|it| it.1));
+        run.gateways = Vec::from_iter(self.outside.finish().into_iter().map(|it| it.1));
         ran
     }
 }
@@ -83,6 +83,7 @@ impl Paced {
             self.outside.pass_pieces_out(&mut run.sim);
             goes_on = run.arrive(brake)?;
         }
+        self.outside.flush();
         if goes_on {
             self.outside.pass_in(&mut run.sim)?;
         }

@@ -29,7 +29,8 @@ pub fn trunks(scenario: &Scenario) -> Vec<Trunk> {
     for circuit in &atm.circuits {
         for end in (0..2).filter(|&end| circuit.sends(end)) {
             for (port, _) in circuit.ports(end) {
-                bits[port] = bits[port].saturating_add(circuit.contracts[end].pcr.bits_per_second());
+                bits[port] =
+                    bits[port].saturating_add(circuit.contracts[end].pcr.bits_per_second());
             }
         }
     }

@@ -120,7 +120,10 @@ impl Meter {
         let loads: Vec<_> = loads.map(|host| (host, self.loads[host])).collect();
         let standstills = team.gather(std::mem::take(&mut effort.standstills))?;
         effort.standstills = standstills.concat();
-        let all = team.gather((own, loads, effort.windows, effort.turns))?;
+        let mut work = std::mem::take(&mut effort.work);
+        let waited = self.own.waiting.as_nanos().try_into().unwrap_or(u64::MAX);
+        work.serial_nanos = work.serial_nanos.saturating_sub(waited);
+        let all = team.gather((own, loads, effort.windows, effort.turns, work))?;
 
         let mut costs = std::mem::take(&mut self.costs);
         let nodes = scenario.all_names().zip(owners);
@@ -130,7 +133,9 @@ impl Meter {
             load: None,
         }));
         (effort.workers, effort.windows, effort.turns) = (0, 0, 0);
-        for (rank, loads, windows, turns) in all {
+        for (rank, loads, windows, turns, work) in all {
+            let is_elsewhere = costs.ranks.iter().all(|it| it.machine != rank.machine);
+            effort.work.add(&work, is_elsewhere);
             effort.workers += rank.workers;
             effort.windows += windows;
             effort.turns += turns;

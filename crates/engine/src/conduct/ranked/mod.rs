@@ -18,4 +18,4 @@ mod rounds;
 pub use likeness::check_likeness;
 pub use pacer::Pacer;
 pub use peers::Peers;
-pub use placement::{Wishes, place};
+pub use placement::{Wishes, foresee, place};

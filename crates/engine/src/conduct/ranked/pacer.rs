@@ -121,6 +121,7 @@ impl Pacer {
             }
             let stop = self.clock.allows(self.began).min(latest).min(bound);
             goes_on = self.step_to(stop.max(run.sim.now), run, meter)?;
+            self.outside.flush();
             self.note(first, run.sim.now);
         }
         run.write_out(true)
@@ -150,7 +151,12 @@ impl Pacer {
     }
 
     /// Returns false at the end of the run.
-    fn step_to(&mut self, stop: Time, run: &mut Run<'_>, meter: &mut Meter) -> Result<bool, Ending> {
+    fn step_to(
+        &mut self,
+        stop: Time,
+        run: &mut Run<'_>,
+        meter: &mut Meter,
+    ) -> Result<bool, Ending> {
         let brake = Brake::at(stop);
         while run.advance(brake) {
             if run.sim.now >= stop {
@@ -179,8 +185,8 @@ impl Pacer {
     }
 
     /// Gives rank 0 the accounts of all clocks and gateways. All ranks call this.
-    pub(super) fn collect(&self, team: &Team, run: &mut Run<'_>) -> Result<(), Ending> {
-        let own = (self.clock.account.clone(), self.outside.tallies());
+    pub(super) fn collect(&mut self, team: &Team, run: &mut Run<'_>) -> Result<(), Ending> {
+        let own = (self.clock.account.clone(), self.outside.finish());
         run.gateways = own.1.iter().map(|it| it.1.clone()).collect();
         run.effort.pacing = Some(own.0.clone());
         let (accounts, tallies): (Vec<_>, Vec<_>) = team.gather(own)?.into_iter().unzip();

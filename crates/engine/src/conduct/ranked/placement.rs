@@ -47,13 +47,26 @@ struct Graph<'a> {
 
 /// A rank for each of [`Scenario::all_names`].
 pub fn place(scenario: &Scenario, ranks: usize, wishes: &Wishes) -> Vec<usize> {
-    let graph = Graph::new(scenario, ranks, wishes);
+    choose(&Graph::new(scenario, ranks, wishes))
+}
+
+/// The same without wishes, and the delay of the shortest link that it cuts.
+pub fn foresee(scenario: &Scenario, ranks: usize) -> (Vec<usize>, Span) {
+    let wishes = Wishes::default();
+    let graph = Graph::new(scenario, ranks, &wishes);
+    let owners = choose(&graph);
+    let shortest = graph.shortest_cut(&owners);
+    (owners, shortest)
+}
+
+fn choose(graph: &Graph<'_>) -> Vec<usize> {
     let mut thresholds: Vec<_> = graph.links.iter().map(|&(delay, _)| delay).collect();
     thresholds.dedup_by(|later, first| *later <= *first + *first / 4);
     thresholds.push(Span::MAX);
     // An ATM switch is large, and may still do better beside its neighbours.
     let larges = &[LARGE, 1][..1 + usize::from(!graph.tolls.is_empty())];
-    let trials = (thresholds.iter().rev()).flat_map(|&it| larges.iter().map(move |&large| (it, large)));
+    let trials =
+        (thresholds.iter().rev()).flat_map(|&it| larges.iter().map(move |&large| (it, large)));
     let candidates = trials.map(|(threshold, large)| graph.deal(threshold, large));
     let best = candidates.min_by_key(|owners| graph.cost(owners));
     best.expect("there is a threshold")
@@ -90,7 +103,12 @@ impl<'a> Graph<'a> {
         let busy_host = mean.unwrap_or(BUSY_HOST);
         let tolls = add_cells(&trunks, &mut loads, busy_host.max(1));
         // What hangs from an ATM switch comes before the switches beyond it.
-        let forks = |node: NodeId| neighbours[node].iter().filter(|&&it| neighbours[it].len() > 1).count();
+        let forks = |node: NodeId| {
+            neighbours[node]
+                .iter()
+                .filter(|&&it| neighbours[it].len() > 1)
+                .count()
+        };
         let forks = Vec::from_iter((0..loads.len()).map(forks));
         for around in &mut neighbours[scenario.nodes.len()..] {
             around.sort_by_key(|&it| forks[it]);
@@ -194,12 +212,13 @@ impl<'a> Graph<'a> {
             }
         }
         let work = dealt.into_iter().max().unwrap_or(0) << 20;
-        let mut cuts = self
-            .links
-            .iter()
-            .filter(|(_, [a, b])| owners[*a] != owners[*b]);
-        let shortest = cuts.next().map_or(Span::MAX, |&(delay, _)| delay);
+        let shortest = self.shortest_cut(owners);
         work + work * u128::from(BREAK_EVEN.as_nanos()) / u128::from(shortest.as_nanos().max(1))
+    }
+
+    fn shortest_cut(&self, owners: &[usize]) -> Span {
+        let cut = (self.links.iter()).find(|(_, [a, b])| owners[*a] != owners[*b]);
+        cut.map_or(Span::MAX, |&(delay, _)| delay)
     }
 }
 
@@ -210,7 +229,9 @@ fn add_cells(trunks: &[Trunk], loads: &mut [u64], busy_host: u64) -> Vec<([NodeI
         return Vec::new();
     }
     for load in &mut *loads {
-        *load = (u128::from(*load) * u128::from(CELLS_A_HOST) / u128::from(busy_host)).try_into().unwrap_or(u64::MAX);
+        *load = (u128::from(*load) * u128::from(CELLS_A_HOST) / u128::from(busy_host))
+            .try_into()
+            .unwrap_or(u64::MAX);
     }
     for (&end, cells) in trunks.iter().flat_map(|it| it.ends.iter().zip(it.cells)) {
         loads[end] += cells;

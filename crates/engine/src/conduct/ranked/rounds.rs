@@ -73,7 +73,7 @@ impl Conductor for Peers<'_> {
 
     fn wind_up(&mut self, run: &mut Run<'_>, ran: Result<(), Ending>) -> Result<(), Ending> {
         let ran = self.rejoin(run, ran);
-        let paced = self.pacer.as_ref().map(|it| it.collect(self.team, run));
+        let paced = self.pacer.as_mut().map(|it| it.collect(self.team, run));
         ran.and(paced.map_or(Ok(()), |it| self.team.together(it)))
     }
 }
