@@ -10,7 +10,7 @@ from typing import Any
 
 from bench import beside_shadow, catalogue
 from bench.command import Command
-from bench.report import Benchmark, Row, Section, at_least, digits, duration, times
+from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, times
 from bench.runner import CPUS, Runner
 from bench.workload import NODE, Failure, Star, Workload
 
@@ -48,6 +48,7 @@ def section(small: bool) -> Section:
         _balance(stars[2]),
         _delay(stars),
         _traffic(stars[2]),
+        _threads(beside_shadow.gossip(small)),
         _paced(stars, stars[2]),
     ]
     return Section("Ranks", ("figure", "measured"), benchmarks)
@@ -143,6 +144,27 @@ def _traffic(gossip: Workload) -> Benchmark:
             yield Row([figure, f"{messages} messages, {count} bytes"])
 
     return Benchmark("ranks-traffic", [gossip], measure)
+
+
+def _threads(gossip: Workload) -> Benchmark:
+    def measure(runner: Runner) -> Iterator[Row]:
+        def run(*flags: str) -> dict[str, Any]:
+            out = runner.run(gossip, "--workers=1", *flags)
+            return dict(json.loads((out / "summary.json").read_text()))
+
+        one, two = run(), run("--ranks=2")
+        if one["digest"] != two["digest"]:
+            raise Failure("gossip has another digest on two threads")
+        serial = one["work"]["serial_nanos"] / 1e9 / one["running_seconds"]
+        yield Row(["gossip: the work between turns, on one thread", f"{serial:.1%}"])
+        speed = times(one["running_seconds"] / two["running_seconds"])
+        yield Row(["its speed with `--ranks 2`, less start-up", speed])
+        # Rank 0 then has the router and the output, and no host.
+        apart = _run(runner, gossip, 2, *_split(0))
+        serial = apart.summary["ranks"]["each"][0]["busy_seconds"] / apart.busy
+        yield at_most(["the work that ranks cannot divide"], serial, 0.03, "{:.1%}".format)
+
+    return Benchmark("ranks-threads", [gossip], measure)
 
 
 def _paced(stars: list[Workload], usual: Workload) -> Benchmark:

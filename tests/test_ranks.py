@@ -102,6 +102,15 @@ def test_any_number_of_ranks_gives_the_single_process_output(shared_lab, whole, 
     assert [it["hosts"] for it in result.summary["ranks"]["each"]] == [4 // ranks] * ranks
 
 
+def test_threads_are_ranks_without_mpi(shared_lab, whole):
+    result = shared_lab.run(EVERYTHING, "--pcap", "--ranks", 3, "--checkpoint-at", TIMES[3])
+    assert_same(whole, result)
+    assert len(result.summary["ranks"]["each"]) == 3
+    assert_same(whole, resume(shared_lab, result.out, "--ranks", 2))
+    refused = shared_lab.run(EVERYTHING, "--ranks", 2, "--set=links.wan.delay=5", status=2)
+    assert refused.stderr.count("error: ") == 1
+
+
 def test_every_link_may_be_cut_and_checkpoints_change_nothing(whole, saved):
     assert_same(whole, saved)
     assert saved.summary["ranks"]["placement"] == CUT_EVERYWHERE
@@ -212,6 +221,7 @@ def test_cells_are_divided_among_ranks_without_any_host(lab):
         assert_same(whole, result)
         assert len(set(result.summary["ranks"]["placement"].values())) >= min(ranks, 2)
     assert result.summary["ranks"]["limit"]["kind"] == "ATM link"
+    assert_same(whole, lab.run(*arguments, "--ranks", 2))
 
 
 def test_a_recording_replays_across_ranks(lab):

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::args::{EXIT_STATUSES, Input, Resume, Run};
+use crate::threads::Threads;
 
 #[derive(Debug, Parser)]
 #[command(version, about, after_help = EXIT_STATUSES)]
@@ -16,11 +17,21 @@ pub struct Arguments {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Run a scenario, or a pack
-    #[command(after_help = EXIT_STATUSES)]
-    Run(Run),
+    #[command(name = "run", after_help = EXIT_STATUSES)]
+    Start {
+        #[command(flatten)]
+        run: Run,
+        #[command(flatten)]
+        threads: Threads,
+    },
     /// Go on from a checkpoint in a run's output folder
-    #[command(after_help = EXIT_STATUSES)]
-    Resume(Resume),
+    #[command(name = "resume", after_help = EXIT_STATUSES)]
+    GoOn {
+        #[command(flatten)]
+        resume: Resume,
+        #[command(flatten)]
+        threads: Threads,
+    },
     /// Run a scenario with many seeds and values, and tabulate the results
     #[command(after_help = EXIT_STATUSES)]
     Sweep(crate::sweep::Arguments),

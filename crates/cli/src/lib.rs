@@ -22,6 +22,7 @@ mod signals;
 mod starters;
 mod sweep;
 mod terminal;
+mod threads;
 mod travel;
 
 use std::path::Path;
@@ -37,12 +38,15 @@ use progress::BuildProgress;
 pub fn main() -> ExitCode {
     netlapse_image::report_to(terminal::announce);
     let result = match Arguments::parse().command {
-        Command::Run(it) => {
-            (it.start()).and_then(|start| run::run(&start, &it.settings(), it.common.quiet))
-        }
-        Command::Resume(it) => {
-            (it.start()).and_then(|start| run::run(&start, &it.settings(), it.common.quiet))
-        }
+        Command::Start { run, threads } => match (threads.ranks, ranks::Spread::default()) {
+            (Some(count), spread) => threads::run(count, &ranks::Command::Start { run, spread }),
+            _ => (run.start()).and_then(|it| run::run(&it, &run.settings(), run.common.quiet)),
+        },
+        Command::GoOn { resume, threads } => match (threads.ranks, ranks::Spread::default()) {
+            (Some(count), spread) => threads::run(count, &ranks::Command::GoOn { resume, spread }),
+            _ => (resume.start())
+                .and_then(|it| run::run(&it, &resume.settings(), resume.common.quiet)),
+        },
         Command::Sweep(arguments) => sweep::sweep(arguments),
         Command::Explore(arguments) => explore::explore(&arguments),
         Command::Shell(arguments) => match shell::shell(arguments) {

@@ -19,7 +19,7 @@ use crate::signals::{CONTROL, catch_interruptions};
 #[derive(Debug, Parser)]
 #[command(name = "netlapse-mpi", version, after_help = EXIT_STATUSES)]
 #[command(about = "Spreads one run over the ranks that mpirun or srun starts")]
-enum Command {
+pub(crate) enum Command {
     /// Run a scenario
     #[command(name = "run")]
     Start {
@@ -47,8 +47,8 @@ enum Command {
     },
 }
 
-#[derive(Debug, Args)]
-struct Spread {
+#[derive(Debug, Default, Args)]
+pub(crate) struct Spread {
     /// Put a host, router, switch or group on a rank; may be repeated
     #[arg(long, value_name = "NAME=RANK")]
     place: Vec<String>,
@@ -102,7 +102,7 @@ pub fn main(transport: Box<dyn Transport>) -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-fn take_part(team: &Arc<Team>, command: &Command) -> Result<Status, Failure> {
+pub(crate) fn take_part(team: &Arc<Team>, command: &Command) -> Result<Status, Failure> {
     let quiet = match command {
         Command::Start { run, .. } => run.common.quiet,
         Command::GoOn { resume, .. } => resume.common.quiet,

@@ -18,12 +18,14 @@ const BURST: usize = 4;
 /// The most bursts that wait. Beyond these the run waits too.
 const BACKLOG: usize = 16;
 
+type Burst = Vec<Vec<u8>>;
+
 pub struct Writer {
     shared: Arc<Shared>,
     /// Those since the last flush.
     pub frames: Vec<Vec<u8>>,
     buffer: Vec<u8>,
-    thread: Option<(SyncSender<Vec<Vec<u8>>>, JoinHandle<()>)>,
+    thread: Option<(SyncSender<Burst>, JoinHandle<()>)>,
 }
 
 struct Shared {
@@ -59,7 +61,7 @@ impl Writer {
             bytes: AtomicU64::new(0),
             dropped: AtomicU64::new(0),
         });
-        let (own, (sender, bursts)) = (shared.clone(), mpsc::sync_channel::<Vec<_>>(BACKLOG));
+        let (own, (sender, bursts)) = (shared.clone(), mpsc::sync_channel::<Burst>(BACKLOG));
         let thread = thread::Builder::new()
             .name("gateway".to_owned())
             .spawn(move || {

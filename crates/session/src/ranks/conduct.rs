@@ -91,7 +91,9 @@ fn check(start: &Start, settings: &Settings) -> Result<(), Failure> {
             .checkpoint()
             .is_some_and(|it| it.pack.is_some())
     {
-        return Err(Status::Usage.because("a pack runs on one machine only: use `netlapse`"));
+        return Err(
+            Status::Usage.because("a pack runs as one rank only: use `netlapse`, without --ranks")
+        );
     }
     settings.check(start)
 }

@@ -2,6 +2,8 @@
 
 mod conduct;
 mod spread;
+mod threads;
 
 pub use conduct::{resume, run};
 pub use spread::Spread;
+pub use threads::on_threads;

@@ -20,6 +20,9 @@ const BUSY_HOST: u64 = 10;
 /// A cluster of more than one in so many parts of a rank's share is placed before the others.
 const LARGE: u64 = 8;
 
+/// A router or a switch takes about as long as one in so many of the hosts that it serves.
+const SERVED: u64 = 40;
+
 /// A cell that crosses to another rank costs each side about one in so many parts of a hop.
 const CROSSING: u64 = 4;
 
@@ -99,6 +102,17 @@ impl<'a> Graph<'a> {
                 .or(mean)
                 .unwrap_or(guess)
                 .max(1);
+        }
+        // That matters only where it fills much of a rank.
+        let (hosts, all) = (scenario.host_count(), loads.iter().sum::<u64>());
+        for node in hosts..scenario.nodes.len() {
+            let served = neighbours[node].iter().filter(|&&it| it < hosts);
+            let load = served.map(|&it| loads[it]).sum::<u64>() / SERVED;
+            loads[node] = if load * LARGE > all / ranks as u64 {
+                load
+            } else {
+                0
+            };
         }
         let busy_host = mean.unwrap_or(BUSY_HOST);
         let tolls = add_cells(&trunks, &mut loads, busy_host.max(1));
@@ -320,6 +334,10 @@ mod tests {
             )
         };
         assert_eq!(sizes(4, &Wishes::default()), [25; 4]);
+        let busy =
+            "{hosts: {h: {count: 400, run: [x]}}, routers: [hub], links: [{between: [h, hub]}]}";
+        let owners = placed(busy, 41, &Wishes::default());
+        assert_eq!(owners.iter().filter(|&&it| it == owners[400]).count(), 1);
         let loads = (0..100)
             .map(|host| (host, if host == 7 { 810 } else { 10 }))
             .collect();
