@@ -133,7 +133,7 @@ impl Board {
     }
 
     pub(crate) fn written_at(&self, guest: usize) -> u64 {
-        self.catalog_at + (CATALOG_SIZE + guest * WRITTEN_SIZE) as u64
+        self.catalog_at + (CATALOG_SIZE + self.slot(guest) * WRITTEN_SIZE) as u64
     }
 
     pub(crate) fn head(&self, guest: usize) -> &Head {
