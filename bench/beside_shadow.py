@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from bench import catalogue
+from bench import catalogue, tor
 from bench.memory import Memory
 from bench.report import Benchmark, Row, Section, at_least, duration, size, times
 from bench.runner import Runner, Timing
 from bench.workload import Workload
 
+ROUNDS = 3
 COLUMNS = (
     "simulator",
     "workers",
@@ -26,12 +27,13 @@ def gossip(small: bool) -> Workload:
 def section(small: bool) -> Section:
     shrink = 20 if small else 1
     benchmarks = [
-        _compare(catalogue.bulk(10**9 // shrink), 3),
-        _compare(catalogue.rpc(100_000 // shrink), 8),
+        _compare(catalogue.bulk(10**9 // shrink), 7.9),
+        _compare(catalogue.rpc(100_000 // shrink), 17),
         _compare(catalogue.clocks(20_000_000 // (4 if small else 1)), 1),
-        _compare(gossip(small), 2),
-        _compare(catalogue.spawn("spawn", 50 if small else 500), 1.5),
-        _compare(catalogue.web(5, 3) if small else catalogue.web(50, 20), 2),
+        _compare(gossip(small), 4),
+        _compare(catalogue.spawn("spawn", 50 if small else 500), 2),
+        _compare(catalogue.web(5, 3) if small else catalogue.web(50, 20), 5),
+        _compare(tor.network(5, 3, 2) if small else tor.network(30, 100, 10), 3),
     ]
     return Section("Beside Shadow", COLUMNS, benchmarks, uses_shadow=True)
 
@@ -40,17 +42,27 @@ def _compare(workload: Workload, target: float) -> Benchmark:
     def measure(runner: Runner) -> Iterator[Row]:
         # The run for memory goes first, and brings the programs into the page cache.
         memory = runner.memory(workload)
-        ours = runner.time(workload)
-        cells = _cells("netlapse", ours, memory)
-        if runner.shadow is None:
+        workers = runner.time_shadow(workload).workers if runner.shadow else None
+        ours: list[Timing] = []
+        theirs: list[Timing] = []
+        # By turns, since a machine's speed drifts.
+        for _ in range(max(ROUNDS, runner.repeat)):
+            ours.append(runner.time_once(workload))
+            if workers:
+                theirs.append(runner.time_shadow_once(workload, workers, runner.limit))
+        cells = _cells("netlapse", _median(ours), memory)
+        if not workers:
             yield Row(cells, f"at least {times(target)}", "needs Shadow")
             return
         yield Row(cells)
-        theirs = runner.time_shadow(workload)
-        cells = _cells("Shadow", theirs, runner.shadow_memory(workload, theirs.workers))
-        yield at_least(cells, theirs.wall / ours.wall, target, times)
+        cells = _cells("Shadow", _median(theirs), runner.shadow_memory(workload, workers))
+        yield at_least(cells, _median(theirs).wall / _median(ours).wall, target, times)
 
     return Benchmark(workload.name, [workload], measure)
+
+
+def _median(runs: list[Timing]) -> Timing:
+    return sorted(runs, key=lambda run: run.wall)[len(runs) // 2]
 
 
 def _cells(simulator: str, timing: Timing, memory: Memory) -> list[str]:

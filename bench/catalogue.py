@@ -36,6 +36,8 @@ http {
     server { listen 80; root .; }
 }
 """
+NGINX = Process([installed("nginx"), "-p", "./", "-c", "nginx.conf"], daemon=True)
+SITE = {"nginx.conf": NGINX_CONF, **PAGE}
 
 
 def _alone(
@@ -50,12 +52,12 @@ def _pair(program: str, amount: int, totals: dict[str, int]) -> Workload:
     return Workload(program, [server, client], totals, Wire(delay_ms=1))
 
 
-def _curl(host: str) -> list[str]:
+def curl(host: str) -> list[str]:
     counts = r"status_%{http_code} 1\nbytes %{size_download}\n"
     return [installed("curl"), "-qsS", "-o", "/dev/null", "-w", counts, f"http://{host}/page.html"]
 
 
-def _fetched(pages: int) -> dict[str, int]:
+def fetched(pages: int) -> dict[str, int]:
     return {"status_200": pages, "bytes": pages * PAGE_BYTES}
 
 
@@ -82,11 +84,10 @@ def spawn(name: str, count: int) -> Workload:
 
 
 def web(clients: int, fetches: int) -> Workload:
-    nginx = Process([installed("nginx"), "-p", "./", "-c", "nginx.conf"], daemon=True)
-    loop = Process(["./spawn", str(fetches), *_curl("server")], at_ms=100)
-    groups = [Group("server", [nginx]), Group("client", [loop], clients)]
-    totals = {"successes": clients * fetches, **_fetched(clients * fetches)}
-    return Workload("web", groups, totals, STAR, {"nginx.conf": NGINX_CONF, **PAGE})
+    loop = Process(["./spawn", str(fetches), *curl("server")], at_ms=100)
+    groups = [Group("server", [NGINX]), Group("client", [loop], clients)]
+    totals = {"successes": clients * fetches, **fetched(clients * fetches)}
+    return Workload("web", groups, totals, STAR, SITE)
 
 
 def getppid(name: str, count: int) -> Workload:
@@ -123,23 +124,29 @@ def idle(hosts: int, seconds: int) -> Workload:
 def servers(hosts: int) -> Workload:
     """Every server is asked twice. The pause between gives time to sample their memory."""
     argv = [installed("python3"), "-m", "http.server", "--bind", "0.0.0.0", "80"]
-    fetches = [Process(_curl(f"server[1-{hosts}]"), at_ms) for at_ms in (1000, 120_000)]
+    fetches = [Process(curl(f"server[1-{hosts}]"), at_ms) for at_ms in (1000, 120_000)]
     groups = [Group("server", [Process(argv, daemon=True)], hosts), Group("client", fetches)]
-    return Workload("servers", groups, _fetched(2 * hosts), STAR, PAGE)
+    return Workload("servers", groups, fetched(2 * hosts), STAR, PAGE)
 
 
 def web_hosts(hosts: int) -> Workload:
     """Each runs nginx, and is asked for a page at the start and again after 5 s."""
-    nginx = Process([installed("nginx"), "-p", "./", "-c", "nginx.conf"], daemon=True)
-    fetches = [Process(_curl(f"server[1-{hosts}]"), at_ms) for at_ms in (100, 5000)]
-    groups = [Group("server", [nginx], hosts), Group("client", fetches)]
-    files = {"nginx.conf": NGINX_CONF, **PAGE}
-    return Workload("web-hosts", groups, _fetched(2 * hosts), Star(delay_ms=1), files)
+    fetches = [Process(curl(f"server[1-{hosts}]"), at_ms) for at_ms in (100, 5000)]
+    groups = [Group("server", [NGINX], hosts), Group("client", fetches)]
+    return Workload("web-hosts", groups, fetched(2 * hosts), Star(delay_ms=1), SITE)
 
 
 def hold(name: str, mebibytes: int) -> Workload:
     argv = ["./hold", str(mebibytes)]
     return _alone(name, argv, {"pages": mebibytes * 256}, memory=f"{mebibytes + 256}MiB")
+
+
+def in_turn(hosts: int, mebibytes: int) -> Workload:
+    """Each touches so much memory and exits, a second after the one before."""
+    pages = mebibytes * 256
+    argv = ["./touch", "sequence", str(pages), "1"]
+    groups = [Group(f"host{it}", [Process(argv, at_ms=1000 * it)]) for it in range(hosts)]
+    return Workload("in-turn", groups, {"intact": hosts * pages})
 
 
 def manet(hosts: int, seconds: int) -> Workload:

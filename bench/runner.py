@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def prepare(root: Path, workload: Workload, for_shadow: bool) -> None:
         compile_program(program, folder)
     for name, text in workload.files.items():
         (folder / name).write_text(text)
+    if workload.furnish:
+        workload.furnish(folder)
     scenarios.write(folder / "scenario.yaml", scenarios.for_netlapse(workload))
     if for_shadow:
         scenarios.write(folder / "shadow.yaml", scenarios.for_shadow(workload, folder))
@@ -105,20 +108,17 @@ class Runner:
         counts = {min(count, len(CPUS), workload.hosts) for count in (1, 2, len(CPUS))}
         best = None
         # Likely winners go first: more workers pay only with many hosts.
-        for workers in sorted(counts, reverse=workload.hosts > 2) * self.repeat:
+        for workers in sorted(counts, reverse=workload.hosts > 2):
             _announce(workload, f"Shadow, workers: {workers}")
-            try:
-                wall = self._shadow_command(workload, workers).time(
-                    best.wall if best else self.limit
-                )
-            except TooSlow:
-                continue
-            virtual = self._verify(workload, "shadow.out") - SHADOW_EPOCH
-            if best is None or wall < best.wall:
-                best = Timing(wall, virtual, workers)
+            with suppress(TooSlow):
+                best = self.time_shadow_once(workload, workers, best.wall if best else self.limit)
         if best is None:
             raise Failure(f"Shadow on {workload.name} did not end within {self.limit:g} s")
         return best
+
+    def time_shadow_once(self, workload: Workload, workers: int, limit: float) -> Timing:
+        wall = self._shadow_command(workload, workers).time(limit)
+        return Timing(wall, self._verify(workload, "shadow.out") - SHADOW_EPOCH, workers)
 
     def shadow_memory(self, workload: Workload, workers: int) -> Memory:
         _announce(workload, "Shadow's memory")

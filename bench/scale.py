@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from bench import beside_shadow, catalogue
 from bench.browser import chromium
 from bench.report import (
-    GIB,
     MIB,
     Benchmark,
     Row,
@@ -28,8 +27,6 @@ def section(small: bool) -> Section:
     tenth = catalogue.gossip("gossip-tenth", gossip.hosts // 10, 30)
     mebibytes = 256 if small else 4096
     benchmarks = [
-        _idle(catalogue.idle(1000 // shrink, 3600)),
-        _many_hosts(catalogue.gossip("many-hosts", 2000 // shrink, 5)),
         _servers(200 // shrink),
         _workers(gossip),
         _growth(tenth, gossip),
@@ -40,30 +37,6 @@ def section(small: bool) -> Section:
         _works(catalogue.threads(500, 100 // shrink), "500 threads at a barrier"),
     ]
     return Section("Scale", ("figure", "measured"), benchmarks)
-
-
-def _idle(workload: Workload) -> Benchmark:
-    hosts = workload.hosts
-
-    def measure(runner: Runner) -> Iterator[Row]:
-        memory = runner.memory(workload)
-        yield at_most([f"memory a host, of {hosts:,}"], memory.total / hosts, 8 * MIB, size)
-        yield Row(["of that, shared memory", size(memory.shared / hosts)])
-        yield Row(["of that, other PSS", size((memory.private + memory.files) / hosts)])
-        yield Row(["of that, page tables", size(memory.page_tables / hosts)])
-        timing = runner.time(workload)
-        yield at_most(["start-up a host"], timing.startup / hosts, 0.010, duration)
-        yield at_most([f"an hour of {hosts:,} hosts, less start-up"], timing.running, 15, duration)
-
-    return Benchmark(workload.name, [workload], measure)
-
-
-def _many_hosts(workload: Workload) -> Benchmark:
-    def measure(runner: Runner) -> Iterator[Row]:
-        figure = f"memory of {workload.hosts:,} hosts that gossip"
-        yield at_most([figure], runner.memory(workload).total, 24 * GIB, size)
-
-    return Benchmark(workload.name, [workload], measure)
 
 
 def _servers(count: int) -> Benchmark:

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 from bench.workload import (
+    DATE,
     ENVIRONMENT,
     INDEX,
     NODE,
@@ -33,7 +34,7 @@ def write(path: Path, document: Document) -> None:
 
 def for_netlapse(workload: Workload) -> Document:
     hosts = {group.name: _netlapse_host(group) for group in workload.groups}
-    return {"until": UNTIL, "hosts": hosts, **_netlapse_network(workload)}
+    return {"until": UNTIL, "date": DATE, "hosts": hosts, **_netlapse_network(workload)}
 
 
 def _netlapse_host(group: Group) -> Document:
@@ -133,8 +134,8 @@ def _shadow_host(group: Group, index: int, folder: Path) -> Document:
 def _shadow_process(process: Process, index: int, folder: Path) -> Document:
     # Shadow starts each process in a folder of its own.
     path, *arguments = (
-        str(folder / word) if word.startswith("./") else word.replace(INDEX, str(index))
-        for word in process.argv
+        str(folder / word) if word.startswith("./") else word
+        for word in (it.replace(INDEX, str(index)) for it in process.argv)
     )
     return {
         "path": path,

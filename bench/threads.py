@@ -2,15 +2,14 @@
 
 import importlib.util
 import json
-import resource
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.command import Command
+from bench.command import Command, cpu_time
 from bench.report import Benchmark, Row, Section, at_most, duration, times
 from bench.runner import CPUS, Runner
 from bench.workload import ENVIRONMENT, SOURCES, Failure, Group, Process, Workload, installed
@@ -64,10 +63,10 @@ def _compare(name: str, argv: list[str] | str, totals: dict[str, int]) -> Benchm
             summaries.append(_summary(runner.run(workload, *flags)))
 
         for _ in range(runner.repeat):
-            native.append(_cpu_time(lambda: natively.time(runner.limit)))
+            native.append(cpu_time(lambda: natively.time(runner.limit)))
             workload.verify([natively.log])
-            guest.append(_cpu_time(run))
-        guest.append(_cpu_time(lambda: run("--workers", "1")))
+            guest.append(cpu_time(run))
+        guest.append(cpu_time(lambda: run("--workers", "1")))
         with _load():
             run("--workers", "2", "--split-windows", "1")
         run("--checkpoint-at", f"{int(summaries[0]['virtual_seconds'] * 1e9) // 2}ns")
@@ -107,11 +106,3 @@ def _load() -> Iterator[None]:
         for hog in hogs:
             hog.kill()
             hog.wait()
-
-
-def _cpu_time(work: Callable[[], object]) -> float:
-    """Of the processes that `work` waits for, and of theirs."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    work()
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -23,6 +23,8 @@ NODE_STEP = 4
 # In an argument, this stands for a member's index.
 INDEX = "{{i}}"
 RATE = "1Gbit"
+# Shadow's calendar starts then.
+DATE = "2000-01-01"
 
 
 class Failure(Exception):
@@ -89,6 +91,8 @@ class Workload:
     totals: Mapping[str, int]
     network: Wire | Star | Mesh | Field | None = None
     files: Mapping[str, str] = field(default_factory=dict)
+    # Adds to its folder what is not plain text.
+    furnish: Callable[[Path], None] | None = None
 
     @property
     def hosts(self) -> int:
