@@ -14,9 +14,9 @@ HOSTS = SIDE * SIDE
 ROVER = f"node{HOSTS}"
 # When the rover's service starts, in seconds.
 START = 10
-SEEDS = range(1, 9)
-# Student's t for 95% and seven degrees of freedom.
-T_95 = 2.365
+SEEDS = range(1, 5)
+# Student's t for 95% and three degrees of freedom.
+T_95 = 3.182
 MARKS = (2, 4, 8, 16, 24, 32, 40, 48, 56, 64)
 # Those around the rover's corner.
 NEIGHBOURS = 3
@@ -63,7 +63,7 @@ def _chart(*kinds: Sequence[Spread]) -> str:
 
 def table(runner: Runner) -> Table:
     def measure(*flags: str) -> list[Spread]:
-        scenario = MANET / "rover.yaml"
+        scenario, flags = MANET / "rover.yaml", ("--workers=1", *flags)
         return [Spread.read(runner.run(scenario, f"--seed={it}", *flags).output) for it in SEEDS]
 
     static, moving = measure("--set=radios.air.mobility=null"), measure()

@@ -23,6 +23,7 @@ const COLUMNS: [(&str, &str); 5] = [
 ];
 const OTHER_PERIODS: &str = "second sec minute min day daily week month monthly mo year yearly";
 const SIZES: &str = "kib mib gib tib kb mb gb tb";
+const SUMS: [&str; 5] = ["total", "totals", "sum", "average", "mean"];
 const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -82,6 +83,10 @@ fn read(text: &str) -> Result<Vec<MachineType>, (usize, String)> {
     let (mut types, mut lines) = (Vec::new(), BTreeMap::new());
     for row in &rows {
         let found = layout.read(row, &marks).map_err(|why| (row.line, why))?;
+        if SUMS.contains(&&*found.name.to_lowercase()) {
+            let why = format!("`{}` is no machine: delete the row", found.name);
+            return Err((row.line, why));
+        }
         if let Some(line) = lines.insert(found.name.clone(), row.line) {
             return Err((row.line, format!("`{}` is on line {line} too", found.name)));
         }
@@ -236,7 +241,7 @@ mod tests {
             (GIB / 2.0, 2.5, 1.0)
         );
         for text in [
-            "Our prices\n\nPrice (€/hour);Instance type;vCPUs;RAM (MB)\n0,045 €;small;2;512\n2,5 €;4.large;64;1.024\n",
+            "Our prices\n\nPrice (€/hour);Instance type;vCPUs;RAM (MB)\n0,045 €;small;2;512\n2,5 €;4.large;64;1.048.576\n",
             "# June\nname\tcores\tmemory\tprice\tnote\nsmall\t2\t512 MiB\t$0.045\told\n\n4.large\t64.0\t1TB\t$2.50\n",
             "name, cores, memory, price, speed\r\nsmall, 2, .5, 4.5E-02,\r\n4.large,64,\"1,024\",2.5,1\r\n,,,\r\n",
         ] {
@@ -272,6 +277,7 @@ mod tests {
                 "more cells than the header",
             ),
             (format!("{header}a,2,4\n"), 2, "it has no price"),
+            (format!("{header}Total,2,4,1\n"), 2, "is no machine"),
             (format!("{header}a,2,4,-1\n"), 2, "found `-1`"),
             (format!("{header}a,2,4,NaN\n"), 2, "found `NaN`"),
             (format!("{header}a,1.5,4,1\n"), 2, "cores, found `1.5`"),

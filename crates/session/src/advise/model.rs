@@ -110,7 +110,8 @@ fn largest_part(values: &[f64]) -> f64 {
 /// the normal distribution is a half too high for two bins, and a quarter for 64.
 fn fullest(count: f64, bins: f64) -> f64 {
     let even = count / bins;
-    (even + 0.7 * (2.0 * even * bins.ln()).sqrt()).clamp(count.min(1.0), count)
+    let variance = even * (1.0 - 1.0 / bins);
+    (even + 0.75 * (2.0 * variance * bins.ln()).sqrt()).clamp(count.min(1.0), count)
 }
 
 /// A window of `turns` equal turns, on the workers that suit it best.

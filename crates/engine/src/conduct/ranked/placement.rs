@@ -123,7 +123,7 @@ impl<'a> Graph<'a> {
                 .filter(|&&it| neighbours[it].len() > 1)
                 .count()
         };
-        let forks = Vec::from_iter((0..loads.len()).map(forks));
+        let forks = Vec::from_iter((0..loads.len()).map(|it| (forks(it), neighbours[it].len())));
         for around in &mut neighbours[scenario.nodes.len()..] {
             around.sort_by_key(|&it| forks[it]);
         }
