@@ -238,6 +238,9 @@ impl Work {
             }
             progress(&self.tally());
             let (position, exit) = loop {
+                for (_, run) in &mut running {
+                    run.pass_on_notes(&*context.observer);
+                }
                 let mut exits = running.iter_mut().enumerate();
                 let ended = exits.find_map(|(at, it)| Some((at, it.1.child.try_wait().ok()??)));
                 // Only now: Ctrl-C reaches the runs too, and their ending so is no result.

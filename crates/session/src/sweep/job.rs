@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek};
+use std::io;
 use std::num::NonZeroUsize;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -154,6 +154,8 @@ impl Job {
             child,
             errors,
             earlier,
+            heard: 0,
+            error: None,
         })
     }
 
@@ -164,18 +166,12 @@ impl Job {
         exit: ExitStatus,
         observer: &dyn Observer,
     ) -> (Status, Run) {
-        let (mut bytes, errors) = (Vec::new(), &mut running.errors);
-        let _ = errors
-            .rewind()
-            .and_then(|()| errors.read_to_end(&mut bytes));
-        let text = String::from_utf8_lossy(&bytes);
-        let said = |start| text.lines().filter_map(move |it| it.strip_prefix(start));
-        said("note: ").for_each(|note| observer.note(note));
+        running.pass_on_notes(observer);
 
         // A run that does not reach time zero leaves an earlier one's summary.
         let is_new = self.summary_identity() != running.earlier;
         self.result().filter(|_| is_new).unwrap_or_else(|| {
-            let error = said("error: ").next().map(Into::into);
+            let error = running.error.take();
             let run = Run {
                 error: Some(error.unwrap_or_else(|| format!("netlapse ended with {exit}"))),
                 ..self.blank.clone()
@@ -198,6 +194,33 @@ pub struct Running {
     errors: File,
     /// Which summary the folder held before.
     earlier: Option<(u64, i64, i64)>,
+    /// The bytes of `errors` that have been read, and the first error among them.
+    heard: u64,
+    error: Option<String>,
+}
+
+impl Running {
+    /// Those that it has finished since the last call. A run that stands still may never end.
+    pub fn pass_on_notes(&mut self, observer: &dyn Observer) {
+        let size = self.errors.metadata().map_or(0, |it| it.len());
+        let mut bytes = vec![0; usize::try_from(size.saturating_sub(self.heard)).unwrap_or(0)];
+        // The run shares the file's position, so that must not move.
+        if self.errors.read_exact_at(&mut bytes, self.heard).is_err() {
+            return;
+        }
+        let whole = bytes
+            .iter()
+            .rposition(|&it| it == b'\n')
+            .map_or(0, |at| at + 1);
+        self.heard += whole as u64;
+        for line in String::from_utf8_lossy(&bytes[..whole]).lines() {
+            if let Some(note) = line.strip_prefix("note: ") {
+                observer.note(note);
+            } else if let Some(error) = line.strip_prefix("error: ") {
+                self.error.get_or_insert_with(|| error.to_owned());
+            }
+        }
+    }
 }
 
 impl Drop for Running {
