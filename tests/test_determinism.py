@@ -1,11 +1,14 @@
 """The same seed gives the same run, whatever the machine does meanwhile."""
 
+import os
+import re
 import subprocess
 
 import pytest
 
+from tests.checkpoints import resume
 from tests.scenarios import host, iperf, pair, routed, server
-from tests.support import PROGRAMS, compile_program, require
+from tests.support import PROGRAMS, compile_program, installed, require
 
 NODES = ["node1", "node2", "node3", "node4"]
 RANDOM_SOURCES = ["random_device", "urandom", "getrandom", "auxv", "race", "openssl", "boot_id"]
@@ -143,16 +146,56 @@ def test_the_digest_covers_what_is_left_in_out(lab):
     assert len(others | {plain}) == 5
 
 
+def without_the_cpuid_trap(program):
+    return ["sh", "-c", f'COMMAND="exec $*" exec {program("leaks.c")} without_the_cpuid_trap', "-"]
+
+
 @pytest.mark.parametrize("traps_cpuid", [True, False])
 def test_no_instruction_shows_the_machine(lab, program, traps_cpuid):
     leaks = program("leaks.c")
     cases = ["the_vsyscall_page_gives_virtual_time", "cpuid_hides_the_machine"]
-    cases.append("rdrand_follows_the_seed")
+    cases += ["rdrand_follows_the_seed", "cpuid_after_data_hides_the_machine"]
     runs = ([binary, case] for binary in (leaks, "/tmp/leaks") for case in cases)
     scenario = {"hosts": {"a": host(*runs, setup=[f"cp {leaks} /tmp"])}}
-    without = ["sh", "-c", f'COMMAND="exec $*" exec {leaks} without_the_cpuid_trap', "-"]
-    first, second = (lab.run(scenario, wrapper=[] if traps_cpuid else without) for _ in range(2))
+    wrapper = [] if traps_cpuid else without_the_cpuid_trap(program)
+    first, second = (lab.run(scenario, wrapper=wrapper) for _ in range(2))
+    assert first.summary["repeatable"]
     assert_same(first, second)
+
+
+def test_runtimes_repeat_without_the_cpuid_trap(lab, program):
+    require("curl")
+    runs = ["curl --version", [installed("node"), "-p", "1"], [installed("java"), "-version"]]
+    summary = lab.run(
+        {"hosts": {"a": host(*runs)}}, wrapper=without_the_cpuid_trap(program)
+    ).summary
+    assert summary["unrepeatable_because"] == []
+
+
+def test_cpuid_is_the_same_on_every_core(lab, program):
+    scenario = {"hosts": {"a": host([program("leaks.c"), "print_cpuid"])}}
+    cpus = sorted(os.sched_getaffinity(0))
+    assert_same(*(lab.run(scenario, wrapper=["taskset", "-c", str(cpus[at])]) for at in (0, -1)))
+
+
+def test_an_instruction_that_cannot_be_answered_is_declared(lab, program):
+    leaks = program("leaks.c")
+    (lab.folder / "raw").write_bytes(b"\x48\x0f\xc7\xf0\x73\xfa\xc3")
+    restless = [leaks, "rdrand_in_a_restless_page"]
+    hosts = {
+        "seam": host([leaks, "rdrand_across_two_pages"]),
+        "exits": host(restless),
+        "stays": host({"cmd": restless, "daemon": True}, env={"STAY": "1"}),
+        "file": host([leaks, "rdrand_in_a_raw_file"]),
+        "plain": host("sleep 1"),
+    }
+    saved = lab.run({"hosts": hosts}, "--checkpoint-at", "500ms")
+    places = ["the memory of `leaks` at 0x", *["keeps being rewritten"] * 2, "raw at offset 0x1,"]
+    for result in (saved, resume(lab, saved.out)):
+        reasons = result.summary["unrepeatable_because"]
+        assert not result.summary["repeatable"] and len(reasons) == len(places)
+        for name, place in zip(hosts, places, strict=False):
+            assert any(re.search(f"host {name} .*`rdrand`.*{place}", it) for it in reasons), reasons
 
 
 def test_the_real_date_is_declared_unrepeatable(lab):

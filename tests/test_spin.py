@@ -54,6 +54,15 @@ def test_every_wait_ends_and_repeats(lab, program, flags, cores):
     assert_waited(assert_repeats(lab, scenario))
 
 
+def test_a_minute_in_a_spin_lock_passes_at_once(lab, program):
+    # Turn by turn, these would outlast the limit on a test's run.
+    cases = ["for_a_lock_by_exchange", "for_a_lock_with_pauses"]
+    runs = ([program("spins.c"), case] for case in cases)
+    result = assert_repeats(lab, {"hosts": {"a": host(*runs, cores=4, env={"SECONDS": "60"})}})
+    for process in result.summary["processes"]:
+        assert 0 < process["ended_seconds"] - process["started_seconds"] - 60 < 0.01
+
+
 def test_every_wait_ends_in_a_program_that_the_guest_wrote(lab, program):
     setup = [f"cp {program('spins.c')} /tmp/spins"]
     assert_waited(lab.run(every_wait("/tmp/spins", setup, cores=2)))
@@ -104,18 +113,23 @@ def test_a_cut_passes_no_more_time_than_the_burst_used(lab, program):
 
 
 def test_a_standstill_is_explained(lab):
-    def timed(name, work):
+    def timed(name, work, **keys):
         source = f"""
             import time, hashlib, os
             start, data = time.time(), bytes(1 << 22)
             while time.time() - start < 1:
                 {work}
         """
-        return lab.write({"hosts": {"a": host({"name": "timed", "cmd": python(source)})}}, name)
+        node = host({"name": "timed", "cmd": python(source)}, **keys)
+        return lab.write({"hosts": {"a": node}}, name)
 
-    told = r"stood still for \d+ s, on host a: a.timed .*`cpu: measured`"
-    # Both at once, since each takes nine real seconds. The second's work is all the kernel's.
-    piped = lab.start(timed("user.yaml", "hashlib.sha256(data).digest()"))
+    told = r"stood still for \d+ s, on host a\d*: a\d*.timed .*`cpu: measured`"
+    # All at once, since each takes nine real seconds. The last one's work is all the kernel's.
+    hashing = "hashlib.sha256(data).digest()"
+    piped = lab.start(timed("user.yaml", hashing))
+    # None of these hosts computes for long.
+    brief = timed("brief.yaml", f"[{hashing} for _ in range(200)]; break", count=40)
+    sweep = lab.spawn("sweep", brief, "--workers", 1, "--out", "sweep.out", out="sweep.out")
     master, slave = os.openpty()
     to_terminal = ["sh", "-c", f'exec "$@" 2>{os.ttyname(slave)}', "-"]
     shown = lab.start(
@@ -123,6 +137,8 @@ def test_a_standstill_is_explained(lab):
     )
 
     assert re.search(told, piped.child.stderr.readline())
+    assert re.search(told, sweep.child.stderr.readline())
+    sweep.child.send_signal(signal.SIGINT)
     screen = ""
     while not re.search(r"still for \d+ s at [^:]*: a.timed \(`python3`\) computes", screen):
         assert select.select([master], [], [], HANG_SECONDS)[0] and len(screen) < 100_000, screen
@@ -132,6 +148,7 @@ def test_a_standstill_is_explained(lab):
         result = running.finish(130)
         assert re.search(told, result.stdout)
         assert result.summary["standstills"][0]["command"] == "python3"
+    sweep.finish(130)
     os.close(master)
     os.close(slave)
 
@@ -193,7 +210,20 @@ def test_a_short_computation_is_not_cut_though_others_could_run(lab, program):
     assert_repeats(lab, {"hosts": {"a": host(*run, cores=2)}})
 
 
+def test_threads_that_take_turns_have_a_limit_each(lab, program):
+    # Each takes a tenth of the limit or so, and all together several times the limit.
+    command = [program("busy.c"), "32", "sparse", "20000000"]
+    assert lab.run(lone([command], cores=32, spin_limit="400ms")).summary["repeatable"]
+
+
 def test_a_long_computation_is_not_cut_if_nothing_could_interrupt_it(lab, program):
     # Some 500 ms of real CPU time.
     command = f"{program('busy.c')} 0 compute 500000000"
     assert_repeats(lab, lone([command], spin_limit="200ms"))
+
+
+def test_polling_is_cheap_and_on_time(lab, program):
+    names = re.findall(r"^CASE\((\w+)", (PROGRAMS / "polls.c").read_text(), re.M)
+    hosts = {f"n{at}": host([program("polls.c"), it], cores=2) for at, it in enumerate(names)}
+    saved = assert_resumes(lab, {"hosts": hosts}, instants(8, 2, 0.001, 0.03))
+    assert assert_repeats(lab, {"hosts": hosts}).digest == saved.digest

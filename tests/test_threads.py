@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from bench.threads import RABBITMQ
 from tests.checkpoints import assert_repeats, assert_resumes, instants, resume
 from tests.scenarios import host, script
 from tests.support import PROGRAMS, ROOT, installed, require
@@ -117,9 +118,9 @@ def test_a_jvm_service_with_contended_locks_resumes(lab):
     assert saved.output("a").startswith("updates 80000\n")
 
 
-def test_threaded_openblas_repeats(lab, program):
+def test_threaded_openblas_resumes(lab, program):
     command = [program(SERVICES / "multiply.c"), "400", "5"]
-    result = assert_repeats(lab, {"hosts": {"a": host(command, cores=4)}})
+    result = assert_resumes(lab, {"hosts": {"a": host(command, cores=4)}}, ["500us"])
     assert result.output("a").startswith("right 160000\nthreaded 1\n")
 
 
@@ -127,3 +128,11 @@ def test_erlang_boots_on_two_cores_and_repeats(lab):
     require("erl")
     command = ["erl", "-noshell", "-eval", 'io:format("~p", [rand:uniform(1000)]), halt().']
     assert assert_repeats(lab, {"hosts": {"a": host(command, cores=2)}}).output("a").isdigit()
+
+
+def test_rabbitmq_resumes(lab):
+    require("rabbitmq-server", path=RABBITMQ)
+    broker = host(["sh", "-e", str(SERVICES / "rabbitmq"), RABBITMQ], cores=2, memory="2GiB")
+    whole = lab.run({"hosts": {"a": broker}}, "--checkpoint-at", "200ms")
+    assert whole.summary["repeatable"] and "vhosts 2" in whole.output("a")
+    assert resume(lab, whole.out).digest == whole.digest

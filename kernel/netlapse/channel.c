@@ -115,6 +115,7 @@ void nl_park(enum nl_status status, u64 next_due)
 			nl_survey();
 			continue;
 		}
+		nl_check_all_restless();
 		nl_flush_out();
 		nl_disk_lose_power();
 	}

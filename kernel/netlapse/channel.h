@@ -32,7 +32,8 @@
 #define NL_CAN_CATALOG		2ULL	/* takes its inputs from struct nl_catalog */
 #define NL_CAN_HARM		4ULL	/* takes NL_SET_DISK and NL_WATCHING */
 #define NL_CAN_SHARE		8ULL	/* takes NL_FD_TEMPLATE, and notes the frames that it writes */
-#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE)
+#define NL_CAN_DOUBT		16ULL	/* writes DOUBT records */
+#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -159,6 +160,7 @@ enum nl_kind {
 	NL_QUEUE,	/* struct nl_queue: the qdisc of `port` has changed */
 	NL_SPIN,	/* struct nl_spin and text; takes the place of CUT with NL_CAN_PREEMPT */
 	NL_FILE_CALL,	/* system call `port`, which makes data last, begins; with bit 15, it ends */
+	NL_DOUBT,	/* text: an instruction that may show the host, and where it is */
 };
 
 #define NL_MAX_PAYLOAD		(1U << 20)
@@ -203,7 +205,7 @@ struct nl_spin {
 	__u32 kind;
 	char comm[16];
 	__u64 address;
-	__u64 length;		/* real nanoseconds that it has gone on for */
+	__u64 length;		/* real nanoseconds: of the burst, or of this part of a standstill */
 };
 
 struct nl_queue {

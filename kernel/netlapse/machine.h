@@ -77,6 +77,8 @@ struct nl_clock {
 	u64 now;
 	u64 quiet_until;		/* no interrupt, other core or horizon before this */
 	u64 phase;			/* of the guest's own clocks */
+	u64 stirs;			/* interrupts, and changes of core */
+	struct nl_core *alone;		/* it spends time only until another runs */
 	unsigned int cores;
 };
 
@@ -84,6 +86,7 @@ extern struct nl_clock nl_clock;
 extern struct nl_core nl_cores[NL_MAX_CORES];
 
 u64 nl_spend(u64 cost, bool in_user);
+void nl_spend_alone(u64 cost);
 void nl_publish_busy(void);
 void nl_softirq_round(void);
 
@@ -132,6 +135,19 @@ struct nl_thread {
 	unsigned int repeats;
 	u64 state;			/* the hash of its registers when it last stopped */
 
+	/* An instruction that its handler may read, so it is not patched or counted meanwhile. */
+	struct nl_faulted {
+		unsigned long ip, sp;
+		unsigned int size;
+	} faulted;
+
+	struct nl_retry {
+		u64 state;		/* the hash of the registers that it keeps stopping with */
+		u64 spun, moment;
+		unsigned int misses, failures, proofs;
+		enum { NL_NO_PROBE, NL_PROBE_DUE, NL_PROBE_RUNS } phase;
+	} retry;
+
 	/* For a random schedule. */
 	unsigned int age;		/* in occasions */
 	unsigned int steps, seeking;
@@ -144,7 +160,8 @@ struct nl_thread {
 	bool owes_steps;		/* a system call came before the last of them */
 	struct nl_torn {
 		void __user *at;
-		unsigned long next;	/* the address after the instruction */
+		unsigned long ip, flags;	/* before the instruction */
+		unsigned long next;	/* the address after it */
 		u64 old;
 		unsigned int size;
 	} torn;
@@ -158,6 +175,7 @@ extern struct nl_schedule_state {
 void nl_seed_schedule(const struct nl_seed *seed);
 void nl_schedule_child(struct task_struct *child, bool is_thread);
 void nl_note_entry(void);
+void nl_note_fault(void);
 void nl_follow_schedule(void);
 void nl_handle_site(void);
 void nl_count_site(enum nl_site kind);
@@ -173,6 +191,33 @@ static inline struct nl_thread *nl_thread(struct task_struct *task)
 static __always_inline bool nl_is_counted(void)
 {
 	return read_thread_flags() & NL_COUNTED_FLAGS;
+}
+
+/* time/polling.c. A call finds nothing if one that polls gives 0, or one that tries EAGAIN. */
+enum nl_call_kind { NL_ACTS, NL_POLLS, NL_TRIES, NL_TIMES, NL_IDLES };
+
+extern const u8 nl_call_kinds[];
+extern struct nl_polling {
+	unsigned int calls;		/* in a row that found nothing, up to a limit */
+	enum { NL_CLOCK_UNREAD, NL_CLOCK_FRESH, NL_CLOCK_STALE } clock;	/* stale after a charge */
+	unsigned long place;		/* stands for the call that is charged */
+	u64 company, began, turn_began;
+} nl_polling;
+
+void nl_found_nothing(void);
+
+static __always_inline void nl_note_result(unsigned long number, long result)
+{
+	enum nl_call_kind kind = nl_call_kinds[number];
+
+	if (unlikely(kind == NL_POLLS ? !result : kind == NL_TRIES && result == -EAGAIN)) {
+		nl_found_nothing();
+	} else if (kind == NL_TIMES) {
+		nl_polling.clock = NL_CLOCK_FRESH;
+	} else if (kind != NL_IDLES) {
+		nl_polling.calls = 0;
+		nl_polling.clock = NL_CLOCK_UNREAD;
+	}
 }
 
 /* time/burst.c */
@@ -204,6 +249,8 @@ static __always_inline bool nl_end_burst(u32 ending, u64 cost)
 {
 	nl_bursts++;
 	current->thread.cuts = 0;
+	if (ending == NL_END_CLOCK)
+		nl_polling.clock = NL_CLOCK_FRESH;
 	if (unlikely(nl_is_counted() || nl_schedule.waiting || nl_schedule.random))
 		nl_note_entry();
 	if (likely(!nl_identity.speed && nl_spend_quietly(cost)))
@@ -234,8 +281,13 @@ enum nl_probing nl_start_probe(struct sigcontext *context, unsigned int limit);
 enum nl_probing nl_probe_step(struct sigcontext *context);
 void nl_stop_probe(struct sigcontext *context);
 bool nl_is_probing(void);
-void nl_wait(void);
+enum nl_probing nl_probe_counted(bool is_first);
+void nl_wait(unsigned int vain_wakes, unsigned int repeats);
 void nl_alert_waiters(void);
+
+/* time/retry.c */
+void nl_note_retry(u64 cost);
+void nl_step_retry(void);
 
 /* time/spin.c. Virtual time that is this much slower than real time stands still. */
 #define NL_STANDSTILL_RATIO 100
@@ -257,12 +309,18 @@ extern struct nl_counters {
 	struct nl_thread *owner;
 } nl_counters;
 
-bool nl_site_trapped(unsigned long ip);
+bool nl_site_trapped(unsigned long ip, bool may_be_mark);
+void nl_bare_instruction(unsigned long ip, unsigned int size);
 unsigned long nl_site_resume_address(unsigned long ip);
 bool nl_is_site_stub(unsigned long ip);
 bool nl_site_step_is_whole(unsigned long ip);
 enum nl_site nl_leave_site_stub(unsigned long *regs);
 void nl_forget_sites(unsigned long start, unsigned long end);
+
+/* code/notes.c. The real nanoseconds of standstill that all guests have yet to tell the engine. */
+struct nl_untold { u64 length, round; };
+
+struct nl_untold *nl_untold_standstill(void);
 
 /* code/stubs.c */
 void nl_evict_stubs(unsigned long start, unsigned long end);
@@ -274,8 +332,7 @@ extern bool nl_seat_counts;
 
 void nl_set_counting(bool on);
 bool nl_protect(unsigned long start, unsigned long end, int prot);
-void nl_plug_leaks(const struct inode *inode, unsigned long start, unsigned long end,
-		   u64 offset, int prot);
+void nl_plug_leaks(struct file *file, unsigned long start, unsigned long end, u64 offset, int prot);
 void nl_open_page(const struct inode *inode, unsigned long page, unsigned long origin,
 		  unsigned long start, unsigned long end);
 long nl_map_code(unsigned long page, unsigned long pfn);
@@ -289,6 +346,8 @@ extern unsigned long nl_code_end_pfn, nl_vdso_pfn;
 int nl_frame_rights(unsigned long pfn, int prot);
 void nl_frame_runs(unsigned long pfn, unsigned long address);
 void nl_frames_freed(unsigned long pfn, unsigned long count);
+void nl_check_next_restless(void);
+void nl_check_all_restless(void);
 bool nl_mend_copy(unsigned long ip);
 
 /* code/symbol.c */
@@ -334,6 +393,7 @@ unsigned int nl_leak_kinds(void);
 
 /* entry/callsite.c */
 void nl_note_call_site(unsigned long after);
+void nl_note_cpuid(u8 *site);
 void nl_forget_call_sites(unsigned long start, unsigned long end);
 unsigned long nl_resume_address(unsigned long ip);
 unsigned long nl_stub_origin(unsigned long ip);
@@ -408,6 +468,7 @@ void nl_sync_vmalloc(void);
 /* memory/views.c */
 struct vm_area_struct *nl_find_view(struct mm_struct *mm, unsigned long address);
 void nl_map_view(struct vm_area_struct *vma, unsigned long address, unsigned int access);
+bool nl_close_views(void);
 bool nl_view_is_at_hand(struct vm_area_struct *vma, unsigned long address);
 bool nl_forget_views(unsigned long *start, unsigned long *end);
 void nl_check_views(struct mm_struct *mm, unsigned long start, unsigned long end);

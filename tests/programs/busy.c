@@ -1,8 +1,9 @@
 /*
  * busy THREADS WORK AMOUNT [pinned]: keeps threads busy, and prints their accounts as JSON.
  *
- * WORK is `clock` (so many clock reads), `calls` (system calls) or `compute` (steps of arithmetic
- * in one burst, which getpgid ends). If pinned, thread N has core N and the main thread the next.
+ * WORK is `clock` (so many clock reads), `calls` (system calls), `compute` (steps of arithmetic
+ * in one burst, which getpgid ends) or `sparse` (the same with a rare atomic instruction).
+ * If pinned, thread N has core N and the main thread the next.
  * With 0 threads the main thread works.
  */
 #include <pthread.h>
@@ -37,12 +38,15 @@ static void *run(void *argument)
 	struct account *account = argument;
 	long start = nanoseconds(CLOCK_MONOTONIC), cpu = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
 	int reads = !strcmp(work, "clock"), calls = !strcmp(work, "calls");
+	int sparse = !strcmp(work, "sparse");
 
 	for (long step = 0; step < amount; step++) {
 		if (reads)
 			nanoseconds(CLOCK_MONOTONIC);
 		if (calls)
 			getppid();
+		if (sparse && step % 512 == 0)
+			__atomic_fetch_add(&race, 1, __ATOMIC_SEQ_CST);
 		race = race * 31 + (account - accounts) + 1;
 	}
 	getpgid(0);

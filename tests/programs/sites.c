@@ -15,7 +15,7 @@
 long shared;
 long every_form(long *at), into_covered(long *at, long skips), loop_after(long *at, long turns);
 extern char forms_end[], fault_in_site[], fault_after_site[];
-long faults(long *site, long *after);
+long faults(long *site, long *after), straddling(long *at, long value);
 
 asm(".text\n"
     /* Gives a sum of all that the instructions leave in registers and flags. */
@@ -41,7 +41,10 @@ asm(".text\n"
     "faults: .cfi_startproc\n"
     "	mov $11, %ecx; mov $12, %eax\n"
     "fault_in_site: lock incl (%rdi)\n"
-    "fault_after_site: add (%rsi), %eax; ret; .cfi_endproc\n");
+    "fault_after_site: add (%rsi), %eax; ret; .cfi_endproc\n"
+
+    ".p2align 12; .skip 4095, 0xcc\n"
+    "straddling: .cfi_startproc; xchg %rsi, (%rdi); mov %rsi, %rax; ret; .cfi_endproc\n");
 
 static void *idle(void *unused)
 {
@@ -108,6 +111,83 @@ CASE(a_fault_shows_the_programs_own_address)
 		CHECK(seen[REG_RIP] == (greg_t)(i % 2 ? fault_after_site : fault_in_site));
 		CHECK(seen[REG_RCX] == 11 && seen[REG_RAX] == 12 && word == (i + 1) / 2);
 	}
+}
+
+static char instruction[3];
+
+static void read_instruction(int signal, siginfo_t *info, void *context)
+{
+	volatile char *ip = (char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+
+	for (int i = 0; i < sizeof(instruction); i++)
+		instruction[i] = ip[i];
+	siglongjmp(escape, 1);
+}
+
+CASE(a_handler_reads_the_instruction_that_faulted)
+{
+	static long word, zero;
+	int64_t before;
+
+	be_counted();
+	handle(SIGSEGV, read_instruction, 0);
+	for (volatile int i = 0; i < HOT; i++) {
+		faults(&word, &zero);
+		if (!sigsetjmp(escape, 1))
+			faults(i % 2 ? NULL : &word, i % 2 ? &zero : NULL);
+		CHECK(i % 2 ? !memcmp(instruction, "\xf0\xff\x07", 3) : !memcmp(instruction, "\x03\x06", 2));
+	}
+	/* The site counts again once the handler is gone. */
+	before = nanoseconds(CLOCK_MONOTONIC);
+	for (int i = 0; i < 5 * OFTEN; i++)
+		faults(&word, &zero);
+	CHECK(nanoseconds(CLOCK_MONOTONIC) - before > 5 * OFTEN);
+}
+
+CASE(a_site_may_straddle_two_pages)
+{
+	long word = 1;
+
+	be_counted();
+	CHECK(straddling(&word, 2) == 1 && word == 2);
+}
+
+/* Under a random schedule the other thread's stores are taken back, and made again later. */
+static long *guarded;
+static volatile int guarding;
+
+static void unguard(int signal, siginfo_t *info, void *context)
+{
+	CHECK(!mprotect(guarded, PAGE, RW));
+}
+
+static void *guard(void *unused)
+{
+	while (guarding)
+		CHECK(!mprotect(guarded, PAGE, PROT_READ) && !usleep(2000));
+	return NULL;
+}
+
+static void *count_guarded(void *unused)
+{
+	for (int i = 0; i < HOT; i++)
+		asm volatile("incq %0" : "+m" (*guarded));
+	return NULL;
+}
+
+CASE(a_write_barrier_loses_no_store)
+{
+	pthread_t guardian, counter;
+
+	guarded = (long *)map_pages(1, RW, MAP_PRIVATE);
+	guarding = 1;
+	handle(SIGSEGV, unguard, 0);
+	CHECK(!pthread_create(&guardian, NULL, guard, NULL));
+	for (int round = 1; round <= 20; round++) {
+		CHECK(!pthread_create(&counter, NULL, count_guarded, NULL) && !pthread_join(counter, NULL));
+		CHECK(*guarded == round * HOT);
+	}
+	guarding = 0;
 }
 
 static volatile int alarms, strays;

@@ -136,6 +136,61 @@ WAIT(exchanging, __atomic_exchange_n(&word, 1, __ATOMIC_SEQ_CST))
 WAIT(locking, (pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex)))
 WAIT(only_counting, )
 
+/* These change nothing, so a wait of any length is as quick. $SECONDS makes it long. */
+static void *clear_later(void *lock)
+{
+	usleep(getenv("SECONDS") ? atoi(getenv("SECONDS")) * 1000000U : WAIT_US);
+	__atomic_store_n((int *)lock, 0, __ATOMIC_RELEASE);
+	return NULL;
+}
+
+static int *held_lock(void)
+{
+	static int lock = 1;
+	pthread_t thread;
+
+	CHECK(!pthread_create(&thread, NULL, clear_later, &lock));
+	return &lock;
+}
+
+CASE(for_a_lock_by_exchange)
+{
+	for (int *lock = held_lock(); __atomic_exchange_n(lock, 1, __ATOMIC_ACQUIRE);)
+		;
+}
+
+CASE(for_a_lock_with_pauses)
+{
+	for (int *lock = held_lock(); !__sync_bool_compare_and_swap(lock, 0, 1);)
+		while (*(volatile int *)lock)
+			_mm_pause();
+}
+
+/* Its state repeats too, but it must not come to rest with the lock in its hand. */
+static pthread_spinlock_t spin_lock;
+
+static void *set_later_under_lock(void *unused)
+{
+	usleep(WAIT_US);
+	pthread_spin_lock(&spin_lock);
+	flag = 1;
+	pthread_spin_unlock(&spin_lock);
+	return NULL;
+}
+
+CASE(looking_under_a_lock)
+{
+	pthread_t thread;
+
+	pthread_spin_init(&spin_lock, 0);
+	CHECK(!pthread_create(&thread, NULL, set_later_under_lock, NULL));
+	for (int seen = 0; !seen; _mm_pause()) {
+		pthread_spin_lock(&spin_lock);
+		seen = flag;
+		pthread_spin_unlock(&spin_lock);
+	}
+}
+
 CASE(pausing_on_process)
 {
 	volatile int *shared = (void *)map_pages(1, RW, MAP_SHARED);

@@ -23,7 +23,8 @@ mirror! {
     CAN_CATALOG: u64 = 2;
     CAN_HARM: u64 = 4;
     CAN_SHARE: u64 = 8;
-    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE;
+    CAN_DOUBT: u64 = 16;
+    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE | CAN_DOUBT;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -76,6 +77,7 @@ mirror! {
     QUEUE: u16 = 11;
     SPIN: u16 = 12;
     FILE_CALL: u16 = 13;
+    DOUBT: u16 = 14;
 
     SPIN_CUT: u32 = 0;
     SPIN_BURST: u32 = 1;

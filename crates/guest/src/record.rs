@@ -54,6 +54,8 @@ pub enum Body<'a> {
     },
     /// A system call that makes data last begins, or with the top bit ends.
     FileCall(u16),
+    /// Names an instruction that may have reached the processor, and its place.
+    Doubt(&'a [u8]),
     Free(Spans<'a>),
     Used(Used<'a>),
 }
@@ -62,7 +64,7 @@ pub enum Body<'a> {
 pub enum Spin<'a> {
     /// It was cut: at this address, which has this name, if the kernel has `CAN_PREEMPT`.
     Cut(Option<(u64, &'a [u8])>),
-    /// Virtual time has stood still for this long, or nearly so if it is making calls.
+    /// Virtual time has stood still for this much longer, or nearly so if it is making calls.
     Standstill { length: Duration, calls: bool },
 }
 
@@ -154,6 +156,7 @@ fn body(kind: u16, port: u16, bytes: &[u8]) -> Result<Body<'_>, Corrupt> {
             }
         }
         layout::FILE_CALL if bytes.is_empty() => Body::FileCall(port),
+        layout::DOUBT => Body::Doubt(bytes),
         layout::PARTED => Body::Parted(bytes),
         layout::FREE if bytes.len().is_multiple_of(SPAN_SIZE) => Body::Free(Spans(bytes)),
         layout::USED if bytes.len() > USED_SIZE => Body::Used(Used {

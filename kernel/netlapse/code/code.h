@@ -67,8 +67,12 @@ bool nl_elf_code(const u8 *image, u64 size, u64 at, struct nl_code *code);
 
 /* scan.c. These count the sites of some kinds, and store their keys' offsets in order. */
 #define NL_MOST_KEYS	(PAGE_SIZE / 2)		/* in a page */
+#define NL_UNSURE	BIT(31)			/* in a file's key: it may be a leak, or not */
 unsigned int nl_scan_page(const u8 *page, enum nl_trust trust, unsigned int kinds, u16 *keys);
 unsigned int nl_scan_file(const u8 *image, u64 size, u64 from, u64 to, unsigned int kinds,
 			  u32 *keys, unsigned int room);
+
+/* The key of the first thing in a range that could be a leak of these kinds, or `to`. */
+u64 nl_find_suspect(const struct nl_code *code, u64 from, u64 to, unsigned int kinds);
 
 #endif

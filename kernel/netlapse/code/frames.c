@@ -19,6 +19,12 @@
 u8 *nl_frame_states;
 unsigned long nl_code_end_pfn;
 
+/* The latest to become restless. */
+static struct {
+	unsigned int count, next;
+	u32 pfns[64];
+} restless;
+
 static u8 state_of(unsigned long pfn)
 {
 	if (pfn == nl_vdso_pfn)
@@ -64,6 +70,7 @@ void nl_frame_runs(unsigned long pfn, unsigned long address)
 	nl_code_end_pfn = max(nl_code_end_pfn, pfn + 1);
 	nl_frame_states[pfn] |= CODE;
 	withdraw_everywhere(pfn_to_page(pfn), current->mm, address);
+	nl_doubt_page(__va(PFN_PHYS(pfn)), address & PAGE_MASK);
 }
 
 /* `mm` may be NULL for a page of a file. */
@@ -75,12 +82,40 @@ void nl_page_written(struct page *page, struct mm_struct *mm, unsigned long addr
 		return;
 	nl_frame_states[pfn] += 1 - CODE;
 	withdraw_everywhere(page, mm, address);
+	if (nl_frame_states[pfn] == RESTLESS)
+		restless.pfns[restless.count++ % ARRAY_SIZE(restless.pfns)] = pfn;
+}
+
+static void check_restless(unsigned long pfn, unsigned long end)
+{
+	for (; restless.count && pfn < min(end, nl_code_end_pfn); pfn++)
+		if (nl_frame_states[pfn] == RESTLESS)
+			nl_doubt_restless(__va(PFN_PHYS(pfn)));
+}
+
+/* Nothing tells when such a frame changes, so one is read at each tick, and each at its end. */
+void nl_check_next_restless(void)
+{
+	unsigned int count = min_t(unsigned int, restless.count, ARRAY_SIZE(restless.pfns));
+	unsigned long pfn;
+
+	if (likely(!count))
+		return;
+	pfn = restless.pfns[restless.next++ % count];
+	check_restless(pfn, pfn + 1);
+}
+
+void nl_check_all_restless(void)
+{
+	check_restless(0, ULONG_MAX);
 }
 
 void nl_frames_freed(unsigned long pfn, unsigned long count)
 {
-	if (pfn < nl_code_end_pfn)
-		memset(nl_frame_states + pfn, 0, count);
+	if (pfn >= nl_code_end_pfn)
+		return;
+	check_restless(pfn, pfn + count);
+	memset(nl_frame_states + pfn, 0, count);
 }
 
 /* A program has copied marked code, and runs the copy. */

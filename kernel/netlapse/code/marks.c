@@ -49,7 +49,7 @@ bool nl_unmark(u8 *instruction, unsigned int size)
 
 void nl_set_counting(bool on)
 {
-	if (nl_seat_counts != on)
+	if (nl_seat_counts != on && (!on || nl_code_end_pfn || !nl_close_views()))
 		nl_unmap(0, TASK_SIZE);
 	nl_seat_counts = on;
 }
@@ -59,19 +59,26 @@ static void mark(unsigned long address)
 	*(u8 *)address = nl_marked(*(u8 *)address);
 }
 
-void nl_plug_leaks(const struct inode *inode, unsigned long start, unsigned long end, u64 offset,
-		   int prot)
+void nl_plug_leaks(struct file *file, unsigned long start, unsigned long end, u64 offset, int prot)
 {
 	unsigned int count;
-	const u32 *key = nl_file_leaks(inode, &count);
+	const u32 *key = nl_file_leaks(file_inode(file), &count);
 	bool writable = false;
 
 	for (; count; count--, key++) {
-		if (*key < offset || *key - offset >= end - start)
+		u64 at = (*key & ~NL_UNSURE) - offset;
+
+		if (at >= end - start)
 			continue;
+		if (*key & NL_UNSURE) {
+			nl_doubt_file(file, offset + at, *(u8 *)(start + at));
+			continue;
+		}
 		writable = writable || !nl_host(mprotect, start, end - start, prot | PROT_WRITE);
 		if (writable)
-			mark(start + *key - offset);
+			mark(start + at);
+		else
+			nl_doubt_file(file, offset + at, *(u8 *)(start + at));
 	}
 	if (writable)
 		nl_host(mprotect, start, end - start, prot);
@@ -86,32 +93,68 @@ bool nl_protect(unsigned long start, unsigned long end, int prot)
 	return false;
 }
 
+/* Pages that may run with the one that faulted, since they have no sites. */
+struct clearing {
+	unsigned long page, start, end;
+};
+
+/* Narrows it by a chunk's sites. */
+static void narrow(struct clearing *around, unsigned long chunk, const u32 *key, unsigned int count)
+{
+	for (; count; count--, key++) {
+		unsigned long address = chunk + *key;
+
+		if (address < around->page)
+			around->start = max(around->start, PAGE_ALIGN(address + 1));
+		else if (address >= around->page + PAGE_SIZE)
+			around->end = min(around->end, address & PAGE_MASK);
+	}
+}
+
+/*
+ * Goes from chunk to chunk in one direction, until one has a site. A scan costs more than
+ * a fault, so it is ventured only beside code that some guest has run before.
+ */
+static void explore(struct clearing *around, const struct inode *inode, unsigned long origin,
+		    unsigned long chunk, long step, bool may_scan)
+{
+	unsigned int count;
+
+	for (chunk += step; chunk + NL_CHUNK_SIZE > around->start && chunk < around->end; chunk += step) {
+		if (nl_is_chunk_known(inode, chunk - origin) || xchg(&may_scan, false)) {
+			const u32 *keys = nl_chunk_sites(inode, chunk - origin, &count);
+
+			narrow(around, chunk, keys, count);
+		} else if (step < 0) {
+			around->start = chunk + NL_CHUNK_SIZE;
+		} else {
+			around->end = chunk;
+		}
+	}
+}
+
 /* Lets a page of a view run, with those around it that have no sites. */
 void nl_open_page(const struct inode *inode, unsigned long page, unsigned long origin,
 		  unsigned long start, unsigned long end)
 {
 	unsigned long chunk = origin + ALIGN_DOWN(page - origin, NL_CHUNK_SIZE);
+	bool was_known = nl_is_chunk_known(inode, chunk - origin), writable = false;
+	struct clearing around = { page, start, end };
 	unsigned int count;
 	const u32 *key = nl_chunk_sites(inode, chunk - origin, &count);
-	bool writable = false;
 
-	start = max(start, chunk);
-	end = min(end, chunk + NL_CHUNK_SIZE);
+	narrow(&around, chunk, key, count);
 	for (; count; count--, key++) {
-		unsigned long address = chunk + *key;
-
-		if (address < page) {
-			start = max(start, PAGE_ALIGN(address + 1));
-		} else if (address >= page + PAGE_SIZE) {
-			end = min(end, address & PAGE_MASK);
-		} else {
-			if (!writable && !nl_protect(page, page + PAGE_SIZE, READ_WRITE))
-				return;
-			writable = true;
-			mark(address);
-		}
+		if (chunk + *key - page >= PAGE_SIZE)
+			continue;
+		if (!writable && !nl_protect(page, page + PAGE_SIZE, READ_WRITE))
+			return;
+		writable = true;
+		mark(chunk + *key);
 	}
-	nl_protect(start, end, READ_RUN);
+	explore(&around, inode, origin, chunk, -NL_CHUNK_SIZE, was_known);
+	explore(&around, inode, origin, chunk, NL_CHUNK_SIZE, was_known);
+	nl_protect(around.start, around.end, READ_RUN);
 	nl_count_mapping();
 }
 

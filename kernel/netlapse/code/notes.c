@@ -35,6 +35,7 @@ struct note {
 
 struct notes {
 	u64 taken;		/* bytes handed out after this header */
+	struct nl_untold untold;
 	u32 buckets[1 << BUCKET_BITS];
 };
 
@@ -112,26 +113,23 @@ static unsigned int scan(const struct inode *inode, const struct part *part)
 	if (!image)
 		return 0;
 	count = nl_scan_file(image, part->size, whole ? 0 : part->offset,
-			     whole ? U32_MAX : part->offset + NL_CHUNK_SIZE,
+			     whole ? S32_MAX : part->offset + NL_CHUNK_SIZE,
 			     whole ? nl_leak_kinds() : NL_COUNTED, found, ARRAY_SIZE(found));
 	nl_unmap_scratch(image, part->size);
 	publish(part, count);
 	return count;
 }
 
-static const u32 *keys_of(const struct inode *inode, u64 offset, unsigned int *count)
+static bool name_part(const struct inode *inode, u64 offset, struct part *part)
 {
 	u64 key = hostroot_node(inode)->key;
 	struct known *known = &recent[hash_64(key, ilog2(ARRAY_SIZE(recent)))];
-	const struct note *note;
-	struct part part;
 
-	*count = 0;
 	if (known->key != key) {
 		int fd = nl_host_file_fd(inode);
 
 		if (fd < 0 || nl_host(fstat, fd, &answer))
-			return NULL;
+			return false;
 		known->key = key;
 		known->whole = (struct part){
 			.device = answer.st_dev,
@@ -140,11 +138,29 @@ static const u32 *keys_of(const struct inode *inode, u64 offset, unsigned int *c
 			.modified = answer.st_mtime * NSEC_PER_SEC + answer.st_mtime_nsec,
 		};
 	}
-	part = known->whole;
-	part.offset = offset;
+	*part = known->whole;
+	part->offset = offset;
+	return true;
+}
+
+static const u32 *keys_of(const struct inode *inode, u64 offset, unsigned int *count)
+{
+	const struct note *note;
+	struct part part;
+
+	*count = 0;
+	if (!name_part(inode, offset, &part))
+		return NULL;
 	note = find_note(&part);
 	*count = note ? note->count : scan(inode, &part);
 	return note ? note->keys : found;
+}
+
+bool nl_is_chunk_known(const struct inode *inode, u64 offset)
+{
+	struct part part;
+
+	return name_part(inode, offset, &part) && find_note(&part);
 }
 
 const u32 *nl_file_leaks(const struct inode *inode, unsigned int *count)
@@ -155,4 +171,9 @@ const u32 *nl_file_leaks(const struct inode *inode, unsigned int *count)
 const u32 *nl_chunk_sites(const struct inode *inode, u64 offset, unsigned int *count)
 {
 	return keys_of(inode, offset, count);
+}
+
+struct nl_untold *nl_untold_standstill(void)
+{
+	return &((struct notes *)nl_notes())->untold;
 }

@@ -44,35 +44,56 @@ static bool walk(const struct nl_code *code, u64 match, bool only_common, struct
 
 enum reading { UNREACHED, POSSIBLE, LIKELY };
 
+/* The instructions that could hold a match: the last of them, and the best of each sort. */
+struct readings {
+	unsigned int count;
+	struct found found;
+	enum reading as_site, as_other;
+};
+
+static enum nl_site kind_at(const struct nl_code *code, const struct found *found, u64 match)
+{
+	unsigned int key;
+	enum nl_site kind = nl_site_kind(&found->insn, &key);
+	const u8 *before = code->bytes + found->at - 2;
+
+	/* The C library jumps over some lock prefixes. */
+	if (found->at >= code->start + 2 && (before[0] & 0xf0) == 0x70 && before[1] == 1)
+		return NL_ORDINARY;
+	/* A site is patched within the page that it starts in. */
+	if (BIT(kind) & NL_COUNTED && found->at / PAGE_SIZE != match / PAGE_SIZE)
+		return NL_ORDINARY;
+	return found->at + key == match ? kind : NL_ORDINARY;
+}
+
 /*
  * If these bytes are code, an instruction starts at one of the first fifteen.
  * So where all readings agree on the one that holds `match`, they are right.
  */
-static enum reading read_every_way(const struct nl_code *code, u64 start, u64 match,
-				   struct found *found)
+static struct readings read_every_way(const struct nl_code *code, u64 start, u64 match)
 {
-	enum reading verdict = UNREACHED;
+	struct readings all = {};
 	u8 reached[LEAD_IN + 1] = {};
 	struct insn insn;
 
 	memset(reached, LIKELY, MAX_INSN_SIZE);
 	for (u64 at = start; at <= match; at++) {
-		u8 reading = reached[at - start];
+		enum reading reading = reached[at - start], *best;
 
 		if (!reading || !decode(code, at, &insn) || nl_is_outlandish(&insn))
 			continue;
 		if (!nl_is_common(&insn))
 			reading = POSSIBLE;
 		if (at + insn.length <= match) {
-			reached[at + insn.length - start] = max(reached[at + insn.length - start], reading);
-		} else if (verdict) {
-			return UNREACHED;
-		} else {
-			*found = (struct found){ at, insn };
-			verdict = reading;
+			reached[at + insn.length - start] = max_t(u8, reached[at + insn.length - start], reading);
+			continue;
 		}
+		all.count++;
+		all.found = (struct found){ at, insn };
+		best = kind_at(code, &all.found, match) == NL_ORDINARY ? &all.as_other : &all.as_site;
+		*best = max(*best, reading);
 	}
-	return verdict;
+	return all;
 }
 
 static u64 after_padding(const struct nl_code *code, u64 start, u64 match)
@@ -156,60 +177,88 @@ static bool carry_is_read(const struct nl_code *code, u64 at)
 	return false;
 }
 
-static enum nl_site kind_at(const struct nl_code *code, const struct found *found, u64 match)
+/* Whether the bytes before a cpuid clear eax or ecx, or load one with a leaf's number. */
+static bool is_given_a_leaf(const struct nl_code *code, u64 match)
 {
-	unsigned int key;
-	enum nl_site kind = nl_site_kind(&found->insn, &key);
-	const u8 *before = code->bytes + found->at - 2;
+	const u8 *start = code->bytes + match - 1;
 
-	/* The C library jumps over some lock prefixes. */
-	if (found->at >= code->start + 2 && (before[0] & 0xf0) == 0x70 && before[1] == 1)
-		return NL_ORDINARY;
-	return found->at + key == match ? kind : NL_ORDINARY;
+	if (start[1] != 0xa2 || match < code->start + 6)
+		return false;
+	if ((start[-2] | 2) == 0x33 && (start[-1] == 0xc0 || start[-1] == 0xc9))
+		return true;
+	return (start[-5] | 1) == 0xb9 && !(get_unaligned_le32(start - 4) & 0x3fffffc0);
+}
+
+/* Where code begins just before the match, there is one reading, if it is all common code. */
+static struct readings read_lead_in(const struct nl_code *code, u64 match, bool *has_context)
+{
+	u64 lead_in = match - min_t(u64, LEAD_IN, match - code->start);
+	u64 start = after_padding(code, lead_in, match);
+	struct readings one = { .count = 1, .found.at = start };
+
+	*has_context = match - start >= LEAST_LEAD_IN;
+	if (!*has_context && walk(code, match, true, &one.found)) {
+		*(kind_at(code, &one.found, match) == NL_ORDINARY ? &one.as_other : &one.as_site) = LIKELY;
+		return one;
+	}
+	if (match - lead_in < LEAST_LEAD_IN)
+		return (struct readings){};
+	return read_every_way(code, *has_context ? start : lead_in, match);
 }
 
 /* The shorter the pattern and the less known of the place, the more it takes. */
 static enum nl_site guess(const struct nl_code *code, u64 match)
 {
-	u64 lead_in = match - min_t(u64, LEAD_IN, match - code->start);
-	u64 start = after_padding(code, lead_in, match);
-	bool has_context = match - start >= LEAST_LEAD_IN;
-	struct found found = { .at = start };
-	enum reading reading = UNREACHED;
-	enum nl_site kind;
+	bool has_context;
+	struct readings all = read_lead_in(code, match, &has_context);
+	const struct found *found = &all.found;
+	enum nl_site kind = all.count == 1 ? kind_at(code, found, match) : NL_ORDINARY;
 
-	if (!has_context && walk(code, match, true, &found))
-		reading = LIKELY;
-	else if (match - lead_in >= LEAST_LEAD_IN)
-		reading = read_every_way(code, has_context ? start : lead_in, match, &found);
-	kind = reading ? kind_at(code, &found, match) : NL_ORDINARY;
-
-	if (kind == NL_LEAK && carry_is_read(code, found.at + found.insn.length))
+	if (is_given_a_leaf(code, match) && all.as_site >= all.as_other && leads_on(code, match + 1, 2))
+		return NL_CPUID;
+	if (kind == NL_LEAK && carry_is_read(code, found->at + found->insn.length))
 		return kind;
-	if (kind == NL_ORDINARY || reading != LIKELY || !leads_on(code, found.at, LEAD_OUT))
+	if (kind == NL_ORDINARY || all.as_site != LIKELY || !leads_on(code, found->at, LEAD_OUT))
 		return NL_ORDINARY;
-	if (found.insn.opcode.nbytes > 1 && kind != NL_CPUID)
+	if (found->insn.opcode.nbytes > 1 && kind != NL_CPUID)
 		return kind;
 	if (has_context && (code->trust == NL_TEXT || kind == NL_CPUID))
 		return kind;
-	return code->bytes[match] >= NL_LOCK && is_in_loop(code, found.at) ? kind : NL_ORDINARY;
+	return code->bytes[match] >= NL_LOCK && is_in_loop(code, found->at) ? kind : NL_ORDINARY;
+}
+
+/* Whether the match reads as a leak at least as well as it reads as anything else. */
+static bool is_suspect(const struct nl_code *code, u64 match)
+{
+	u64 next = match + (code->bytes[match] == 0xa2 ? 1 : 2);
+	struct readings all;
+	bool has_context;
+
+	if (code->bytes[match] != 0xa2 && code->bytes[match] != 0xc7)
+		return false;
+	all = read_lead_in(code, match, &has_context);
+	if (all.as_site < all.as_other)
+		return false;
+	if (all.as_site == LIKELY)
+		return leads_on(code, next, 1);
+	if (all.as_site == POSSIBLE)
+		return leads_on(code, next, LEAD_OUT);
+	return code->bytes[match] == 0xc7 && carry_is_read(code, next) && leads_on(code, next, 2);
 }
 
 /* `cursor` is the start of an instruction of the function, and moves on. */
-static enum nl_site confirm(const struct nl_code *code, u64 match, u64 *cursor)
+static enum nl_site confirm(const struct nl_code *code, u64 match, u64 *cursor, bool *is_sure)
 {
 	struct found found = { .at = *cursor };
 	struct nl_code unknown = *code;
 
-	if (code->trust != NL_FUNCTION)
-		return guess(code, match);
-	if (!walk(code, match, false, &found)) {
-		*cursor = found.at;
-		unknown.trust = NL_UNKNOWN;
-		return guess(&unknown, match);
-	}
+	*is_sure = code->trust == NL_FUNCTION && walk(code, match, false, &found);
 	*cursor = found.at;
-	return kind_at(code, &found, match);
+	if (*is_sure)
+		return kind_at(code, &found, match);
+	if (code->trust == NL_FUNCTION)
+		unknown.trust = NL_UNKNOWN;
+	return guess(&unknown, match);
 }
 
 /* A quick look at four bytes, from the one before the key. */
@@ -287,13 +336,30 @@ unsigned int nl_scan_page(const u8 *page, enum nl_trust trust, unsigned int kind
 	return count;
 }
 
+u64 nl_find_suspect(const struct nl_code *code, u64 from, u64 to, unsigned int kinds)
+{
+	while ((from = next_match(code, from, to, kinds)) < to && !is_suspect(code, from) &&
+	       !(BIT(guess(code, from)) & kinds))
+		from++;
+	return from;
+}
+
 unsigned int nl_scan_file(const u8 *image, u64 size, u64 from, u64 to, unsigned int kinds,
 			  u32 *keys, unsigned int room)
 {
 	struct nl_code segment, code = {};
 	unsigned int count = 0;
 	u64 at = from, cursor = 0;
+	bool is_sure;
 
+	/* A file of another format has its code anywhere, and data all around it. */
+	if (!nl_elf_segment(image, size, 0, &segment)) {
+		code = (struct nl_code){ .bytes = image, .end = size };
+		to = min(to, size);
+		while (count < room && (at = nl_find_suspect(&code, at, to, kinds & ~NL_COUNTED)) < to)
+			keys[count++] = (at++ - from) | NL_UNSURE;
+		return count;
+	}
 	while (at < to && nl_elf_segment(image, size, at, &segment) && segment.start < to) {
 		u64 end = min(segment.end, to);
 
@@ -303,8 +369,12 @@ unsigned int nl_scan_file(const u8 *image, u64 size, u64 from, u64 to, unsigned 
 					continue;
 				cursor = code.start;
 			}
-			if (BIT(confirm(&code, at, &cursor)) & kinds && count < room)
+			if (count == room)
+				break;
+			if (BIT(confirm(&code, at, &cursor, &is_sure)) & kinds)
 				keys[count++] = at - from;
+			else if (!is_sure && is_suspect(&code, at))
+				keys[count++] = (at - from) | NL_UNSURE;
 		}
 	}
 	return count;

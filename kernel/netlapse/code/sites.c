@@ -77,6 +77,8 @@ static struct {
 	unsigned long borrowed;	/* the value that a FAR stub has put aside */
 	u64 stray_left;		/* the counters at the last stray jump */
 	unsigned int loops;
+	unsigned long bare, bare_end;	/* an instruction that is to show as it is */
+	unsigned long unmarked;	/* its key, if that has lost its mark */
 } all __seat_state;
 
 static struct patch patches[MOST_PATCHES + 1] __seat_roomy;
@@ -117,6 +119,8 @@ void nl_forget_sites(unsigned long start, unsigned long end)
 {
 	unsigned long page = max(start, all.low & PAGE_MASK);
 
+	if (all.unmarked >= start && all.unmarked < end)
+		all.unmarked = 0;
 	for (unsigned int i = 0; i < ARRAY_SIZE(buckets) && page < min(end, all.high); i++) {
 		for (u16 *link = bucket_of(page); *link;) {
 			if (patches[*link].site >= start && patches[*link].site < end)
@@ -140,13 +144,19 @@ static bool write_code(unsigned long address, const u8 *bytes, unsigned int size
 	return true;
 }
 
+static void rewrite_code(unsigned long address, const u8 *bytes, unsigned int size)
+{
+	if (!write_code(address, bytes, size))
+		nl_die("this machine is out of mappings (vm.max_map_count)");
+}
+
 void nl_revert_patch(u16 index)
 {
 	struct patch *patch = &patches[index];
 	u16 *link = bucket_of(patch->site);
 
-	if (patch->jump_size && !write_code(patch->site, patch->before, patch->jump_size))
-		nl_die("this machine is out of mappings (vm.max_map_count)");
+	if (patch->jump_size)
+		rewrite_code(patch->site, patch->before, patch->jump_size);
 	while (*link != index)
 		link = &patches[*link].next;
 	release(link);
@@ -381,7 +391,8 @@ static bool plan_jump(struct patch *patch, struct text *text, unsigned int pads,
 	}
 	patch->jump_size = size;
 	patch->span = max(held, size);
-	return !overlapping(text->site, text->site + patch->span);
+	return !overlapping(text->site, text->site + patch->span) &&
+	       (text->site >= all.bare_end || text->site + patch->span <= all.bare);
 }
 
 static bool try_patch(u16 index, struct text *text, enum style style, unsigned int pads)
@@ -466,6 +477,31 @@ static bool patch_site(unsigned long site, enum style style)
 	return true;
 }
 
+/* Takes marks and jumps off one instruction, or none, and puts back those of the last. */
+void nl_bare_instruction(unsigned long ip, unsigned int size)
+{
+	struct patch *patch;
+	struct text text;
+	unsigned int key;
+	u8 byte;
+
+	if (all.unmarked && ip != all.bare) {
+		byte = nl_marked(*(u8 *)all.unmarked);
+		rewrite_code(xchg(&all.unmarked, 0), &byte, 1);
+	}
+	all.bare = ip;
+	all.bare_end = ip + size;
+	if (likely(!size))
+		return;
+	while ((patch = overlapping(ip, ip + size)))
+		nl_revert_patch(patch - patches);
+	if (all.unmarked || !nl_try_copy(&byte, (void *)ip, 1) || !read_site(&text, ip))
+		return;
+	nl_site_kind(&text.held[0].insn, &key);
+	rewrite_code(ip + key, text.bytes + key, 1);
+	all.unmarked = ip + key;
+}
+
 /* The stub that goes on with the instruction at `ip`, and where. */
 static struct patch *find_start(unsigned long ip, unsigned long *start)
 {
@@ -518,7 +554,7 @@ static void note_stray(struct patch *patch)
 }
 
 /* Whether a trap at `ip` is one of ours, in which case the thread can go on from there. */
-bool nl_site_trapped(unsigned long ip)
+bool nl_site_trapped(unsigned long ip, bool may_be_mark)
 {
 	unsigned long start;
 	struct patch *patch;
@@ -528,7 +564,7 @@ bool nl_site_trapped(unsigned long ip)
 	patch = find_start(ip, &start);
 	if (patch && ip != patch->site)
 		note_stray(patch);
-	return patch || patch_site(ip, COVERING);
+	return patch || (may_be_mark && patch_site(ip, COVERING));
 }
 
 static const struct point *point_at(const struct patch *patch, unsigned long ip)

@@ -12,6 +12,12 @@
 #define NL_CHUNK_SIZE	(4 * PAGE_SIZE)
 const u32 *nl_file_leaks(const struct inode *inode, unsigned int *count);
 const u32 *nl_chunk_sites(const struct inode *inode, u64 offset, unsigned int *count);
+bool nl_is_chunk_known(const struct inode *inode, u64 offset);
+
+/* doubts.c */
+void nl_doubt_file(struct file *file, u64 offset, u8 key);
+void nl_doubt_page(const u8 *frame, unsigned long page);
+void nl_doubt_restless(const u8 *frame);
 
 /* marks.c */
 u8 nl_marked(u8 key);

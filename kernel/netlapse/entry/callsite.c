@@ -16,6 +16,7 @@
 /* A patch costs about as much as this many signals. */
 #define HITS_TO_PATCH	7
 #define SYSCALL_OPCODE	0x05
+#define HLT		0xf4
 #define MOST_PATCHES	255
 #define SITE_BITS	8
 
@@ -177,21 +178,26 @@ static void write_stub(struct stub *stub, const u8 *after, unsigned int before, 
 	put_jump(at + behind, (unsigned long)at + behind, (unsigned long)after + behind);
 }
 
+static bool is_patchable(unsigned long address)
+{
+	return NL_STUBS_AT + NL_STUBS_SIZE - (address & PAGE_MASK) < SZ_2G &&
+	       nl_find_view(current->mm, address);
+}
+
 static void patch(unsigned long after)
 {
-	unsigned long page = after & PAGE_MASK, origin;
+	unsigned long page = (after - 2) & PAGE_MASK, origin;
 	unsigned int before = 0, behind = 0;
 	struct stub *stub;
 
-	/* One page holds all that is looked at, so all of it is mapped, and goes at once. */
-	if (after - page < 9 || after - page > PAGE_SIZE - 6 || sites.count == MOST_PATCHES ||
-	    NL_STUBS_AT + NL_STUBS_SIZE - page >= SZ_2G || !nl_find_view(current->mm, after) ||
+	/* One page holds the jump and what it covers, so they go at once. */
+	if (after - page < 9 || sites.count == MOST_PATCHES || !is_patchable(page) ||
 	    nl_sites_overlap(after - 9, after + 6))
 		return;
 	if (((u8 *)after)[-1] == SYSCALL_OPCODE)
 		before = movable_before((u8 *)after - 2, nl_regs(current)[HOST_AX]);
 	if (!before) {
-		behind = movable_after((u8 *)after);
+		behind = after - page > PAGE_SIZE - 6 ? 0 : movable_after((u8 *)after);
 		if (!behind || sites.resumes[slot(after)])
 			return;
 	}
@@ -214,15 +220,28 @@ static void patch(unsigned long after)
 	sites.patches[sites.count++] = stub;
 }
 
+/* Sites that share a slot share its count, and whichever is busy gets its turn. */
+static bool is_busy(unsigned long after)
+{
+	/* A debugger's steps should stay in the program's own code. */
+	return !current->ptrace && ++sites.hits[slot(after)] % HITS_TO_PATCH == 0;
+}
+
 /* Called each time one of the two comes by signal. */
 void nl_note_call_site(unsigned long after)
 {
-	u8 *hits = &sites.hits[slot(after)];
-
-	/* A debugger's steps should stay in the program's own code. */
-	if (current->ptrace)
-		return;
-	/* Sites that share a slot share its count, and whichever is busy gets its turn. */
-	if (++*hits % HITS_TO_PATCH == 0)
+	if (is_busy(after))
 		patch(after);
+}
+
+/* In a virtual machine a cpuid traps by way of the hypervisor, and a hlt several times as fast. */
+void nl_note_cpuid(u8 *site)
+{
+	unsigned long at = (unsigned long)site, page = at & PAGE_MASK;
+
+	if (*site == HLT || !is_busy(at) || !is_patchable(at) || nl_sites_overlap(at, at + 1) ||
+	    nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC))
+		return;
+	*site = HLT;
+	nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_EXEC);
 }

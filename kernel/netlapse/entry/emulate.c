@@ -197,6 +197,7 @@ bool nl_emulate(void)
 		return false;
 
 	if (!memcmp(code, "\x0f\xa2", 2)) {
+		nl_note_cpuid((u8 *)regs[HOST_IP]);
 		emulate_cpuid(regs);
 		length = 2;
 	} else if (!memcmp(code, "\x0f\x31", 2)) {

@@ -70,6 +70,7 @@ static void dispatch(struct pt_regs *regs)
 	args[HOST_AX] = sys_call_table[number](args[HOST_DI], args[HOST_SI], args[HOST_DX],
 					       args[HOST_R10], args[HOST_R8], args[HOST_R9]);
 	nl_meter_stop();
+	nl_note_result(number, args[HOST_AX]);
 	if (unlikely(makes_data_last(number)))
 		nl_note_file_call(number | BIT(15));
 	if (number == __NR_mmap || number == __NR_mremap || number == __NR_shmat || number == __NR_brk)
@@ -156,6 +157,7 @@ static void load_counters(struct task_struct *task)
 		memcpy(nl_counters.left, nl_counters.owner->left, sizeof(nl_counters.left));
 	else
 		memset(nl_counters.left, 0x7f, sizeof(nl_counters.left));
+	nl_bare_instruction(nl_thread(task)->faulted.ip, nl_thread(task)->faulted.size);
 	if (PT_REGS_SYSCALL_NR(task_pt_regs(task)) < 0)
 		nl_user_ip = nl_site_resume_address(nl_user_ip);
 }

@@ -163,6 +163,8 @@ static void pass_on(int signal, int code, void __user *address, struct faultinfo
 	else
 		force_sig_fault(signal, code, address);
 	nl_end_burst(NL_END_SIGNAL, NL_SYSCALL_NS);
+	if (signal != SIGTRAP)
+		nl_note_fault();
 }
 
 /* False if the step is for the program or its debugger to know of. */
@@ -181,9 +183,10 @@ static bool take_step(enum nl_site owed)
 }
 
 /* A jump into a patch, a marked site, or an instruction that we answer. */
-static bool is_our_trap(unsigned long ip)
+static bool is_our_trap(unsigned long ip, bool is_invalid)
 {
-	return nl_resume_address(ip) != ip || nl_site_trapped(ip) || nl_emulate() || nl_mend_copy(ip);
+	return nl_resume_address(ip) != ip || nl_site_trapped(ip, is_invalid) || nl_emulate() ||
+	       nl_mend_copy(ip);
 }
 
 /* On the thread's kernel stack. Once anything sleeps, `caught` is another thread's. */
@@ -209,7 +212,7 @@ void nl_handle_signal(void)
 	} else {
 		/* What a stub holds is the program's own, and so is any trap that it raises. */
 		is_done = (trap.signal == SIGILL || trap.signal == SIGSEGV) && !trap.in_stub &&
-			  is_our_trap(regs[HOST_IP]);
+			  is_our_trap(regs[HOST_IP], trap.signal == SIGILL);
 	}
 	if (!is_done)
 		pass_on(trap.signal, trap.code, trap.address, trap.fault);

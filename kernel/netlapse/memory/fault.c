@@ -94,4 +94,6 @@ void nl_user_fault(unsigned long address, unsigned int access)
 	else
 		force_sig_fault(SIGSEGV, -error, (void __user *)address);
 	nl_end_burst(NL_END_SIGNAL, NL_SYSCALL_NS);
+	if (!(access & NL_FAULT_FETCH))
+		nl_note_fault();
 }

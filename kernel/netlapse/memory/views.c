@@ -115,7 +115,7 @@ static void map_view(struct vm_area_struct *vma)
 		nl_die("cannot map %pD from this machine's files (error %ld%s)", vma->vm_file, -result,
 		       result == -EPERM ? ": its file system is mounted noexec" : "");
 	if (view.prot & PROT_EXEC)
-		nl_plug_leaks(inode, view.start, view.end, view.start - view.origin, prot);
+		nl_plug_leaks(vma->vm_file, view.start, view.end, view.start - view.origin, prot);
 
 	place = first_past(view.start);
 	memmove(place + 1, place, (void *)(views.list + views.count++) - (void *)place);
@@ -129,6 +129,15 @@ static struct view *view_like(const struct view *wanted, unsigned long address)
 
 	return view < views.list + views.count && view->start <= address &&
 	       view->file == wanted->file && view->origin == wanted->origin ? view : NULL;
+}
+
+/* For a seat that begins to count. False if the host refuses. */
+bool nl_close_views(void)
+{
+	for (struct view *view = views.list; view < views.list + views.count; view++)
+		if (view->prot & PROT_EXEC && nl_host(mprotect, view->start, view->end - view->start, PROT_READ))
+			return false;
+	return true;
 }
 
 /* In a seat that counts, code may run only once its page has been marked. */

@@ -75,8 +75,12 @@ static void wait_for_step(struct nl_core *self)
 	}
 
 	nl_clock.now = due;
+	if (unlikely(nl_clock.alone) && nl_clock.alone != first)
+		others = nl_clock.alone->until = due;
+	nl_clock.alone = NULL;
 	nl_clock.quiet_until = min3(others, next_interrupt(first), nl_channel->horizon);
 	if (first != self) {
+		nl_clock.stirs++;
 		nl_running = first->running;
 		nl_switch_stack(&self->sp, first->sp);
 	}
@@ -88,6 +92,7 @@ static void take_interrupts(struct nl_core *core, bool in_user)
 	struct pt_regs *outer = set_irq_regs(&interrupted[in_user]);
 	unsigned long flags;
 
+	nl_clock.stirs++;
 	local_irq_save(flags);
 	irq_enter();
 	if (core->timer <= nl_clock.now) {
@@ -117,6 +122,15 @@ u64 nl_spend(u64 cost, bool in_user)
 	if (nl_running.irqs_on && next_interrupt(core) <= nl_clock.now)
 		take_interrupts(core, in_user);
 	return cost;
+}
+
+/* The same, but only until another core runs, too. */
+void nl_spend_alone(u64 cost)
+{
+	if (nl_spend_quietly(cost))
+		return;
+	nl_clock.alone = &nl_cores[nl_running.cpu];
+	nl_spend(cost, false);
 }
 
 void arch_cpu_idle(void)

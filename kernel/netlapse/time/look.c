@@ -17,6 +17,9 @@
 #define SAMPLE_BITS	9
 #define FIRST_STEPS	4096
 
+/* A burst of so many ticks loses more in stubs than it would cost to make them again. */
+#define NEEDLESS_TICKS	32
+
 /* After probes that failed, the next waits up to 2^this times as long as the last one took. */
 #define MOST_BACKOFF	6
 
@@ -112,6 +115,11 @@ bool nl_continue_probe(struct sigcontext *context, bool is_step)
 	return conclude(NL_DISPROVEN);
 }
 
+static bool counts_needlessly(void)
+{
+	return nl_seat_counts && !nl_is_counted();
+}
+
 /* Registers that two looks find the same are a sign of a loop that gets nowhere. */
 static bool sample(struct sigcontext *context, u64 time)
 {
@@ -128,6 +136,11 @@ static bool sample(struct sigcontext *context, u64 time)
 	}
 	if (time < look.next_probe)
 		return false;
+	/* A probe cannot pass a stub, so none may be in its way that the thread does not need. */
+	if (counts_needlessly()) {
+		look.action = STOP_COUNTING;
+		return true;
+	}
 	look.seen_since = min(slot->time, time);
 	look.probe_since = time;
 	return conclude(nl_start_probe(context, FIRST_STEPS << look.doublings));
@@ -174,8 +187,7 @@ bool nl_look(struct sigcontext *context, bool is_tick, enum nl_place place)
 		look.action = CUT;
 	else if (is_told)
 		look.action = TELL;
-	/* A probe cannot pass a stub, so none may be in its way that the thread does not need. */
-	else if (look.ticks && nl_seat_counts && !nl_is_counted())
+	else if (look.ticks >= NEEDLESS_TICKS && counts_needlessly())
 		look.action = STOP_COUNTING;
 	else
 		return sample(context, time);
@@ -184,6 +196,8 @@ bool nl_look(struct sigcontext *context, bool is_tick, enum nl_place place)
 
 void nl_act_on_look(void)
 {
+	unsigned int repeats;
+
 	switch (xchg(&look.action, NOTHING)) {
 	case WAIT:
 		/* It was waiting already when it was first seen in the loop. */
@@ -191,7 +205,8 @@ void nl_act_on_look(void)
 			nl_forgive(nl_cpu_time() - look.seen_since);
 		look.hurry = AFTER_WAIT;
 		nl_wants_look = true;
-		nl_wait();
+		repeats = nl_count_repeats();
+		nl_wait(repeats, repeats);
 		break;
 	case STOP_COUNTING:
 		nl_set_counting(false);

@@ -118,6 +118,25 @@ void nl_schedule_child(struct task_struct *child, bool is_thread)
 	nl_thread(current)->is_parent = true;
 }
 
+void nl_note_fault(void)
+{
+	unsigned long *regs = nl_regs(current);
+	u8 code[MAX_INSN_SIZE];
+	struct insn insn;
+
+	if (nl_decode(&insn, code, nl_read_code(code, regs[HOST_IP], sizeof(code))))
+		nl_thread(current)->faulted = (struct nl_faulted){ regs[HOST_IP], regs[HOST_SP], insn.length };
+}
+
+/* A handler may leave by a long jump, so only the stack tells. Its frame has the vector registers. */
+static void notice_handlers_end(struct nl_thread *thread)
+{
+	unsigned long sp = nl_regs(current)[HOST_SP];
+
+	if (unlikely(thread->faulted.size) && sp > thread->faulted.sp - host_fp_size && !on_sig_stack(sp))
+		thread->faulted = (struct nl_faulted){};
+}
+
 /* Sites that a thread passed on its way to a system call are free, like all it computed. */
 void nl_note_entry(void)
 {
@@ -125,7 +144,9 @@ void nl_note_entry(void)
 
 	memcpy(thread->paid, thread->left, sizeof(thread->paid));
 	thread->occasion = NL_AFTER_CALL;
-	thread->owes_steps |= thread->steps;
+	thread->owes_steps |= thread->steps && !thread->retry.phase;
+	thread->retry = (struct nl_retry){};
+	notice_handlers_end(thread);
 	thread->steps = thread->repeats = thread->torn.size = thread->retake = 0;
 	nl_alert_waiters();
 }
@@ -159,6 +180,7 @@ static void give_way(void)
 	struct nl_thread *thread = nl_thread(current);
 	u64 cost[NL_COUNTED_KINDS];
 
+	notice_handlers_end(thread);
 	/* A thread that keeps pausing in one place may pause for longer. */
 	if (!thread->left[NL_PAUSE])
 		nl_count_repeats();
@@ -168,6 +190,7 @@ static void give_way(void)
 		if (!thread->left[kind])
 			draw_budget(thread, kind);
 	}
+	nl_note_retry(cost[NL_ATOMIC] + cost[NL_PAUSE]);
 	/* A measured burst holds its atomic instructions, but its pauses were skipped. */
 	if (nl_identity.speed)
 		cost[NL_ATOMIC] = nl_take_burst(NL_END_SITE);
@@ -179,7 +202,7 @@ static void give_way(void)
 /* For a site that was single-stepped, and so has not counted itself. */
 void nl_count_site(enum nl_site kind)
 {
-	if (nl_is_counted() && !--nl_thread(current)->left[kind])
+	if (nl_is_counted() && !nl_thread(current)->retry.phase && !--nl_thread(current)->left[kind])
 		give_way();
 }
 
@@ -256,9 +279,13 @@ static void tear(const struct nl_torn *torn)
 	    copy_to_user(torn->at, &torn->old, torn->size))
 		return;
 	let_others_pass();
-	/* It fails only if the memory has gone meanwhile. */
-	if (!copy_to_user(torn->at, &value, torn->size))
+	if (!copy_to_user(torn->at, &value, torn->size)) {
 		nl_alert_waiters();
+		return;
+	}
+	/* The right to write has gone meanwhile, so the instruction is to fault. */
+	nl_regs(current)[HOST_IP] = torn->ip;
+	nl_regs(current)[HOST_EFLAGS] = torn->flags;
 }
 
 /* Whether the next instruction writes what other threads may see. */
@@ -278,6 +305,8 @@ static bool shares_next(struct nl_torn *torn)
 	if (!is_store(&insn) && !nl_has_prefix(&insn, NL_LOCK) && nl_clock.cores > 1) {
 		*torn = (struct nl_torn){
 			.at = (void __user *)address,
+			.ip = regs[HOST_IP],
+			.flags = regs[HOST_EFLAGS],
 			.next = regs[HOST_IP] + insn.length,
 			.size = nl_opcode(&insn) & 1 ? insn.opnd_bytes : 1,
 		};
@@ -306,6 +335,10 @@ void nl_stepped(void)
 
 	if (!thread->steps || --thread->steps)
 		return;
+	if (thread->retry.phase) {
+		nl_step_retry();
+		return;
+	}
 	if (thread->retake) {
 		if (mmap_read_trylock(current->mm)) {
 			take_pages(thread->retake, PAGE_SIZE);

@@ -19,8 +19,14 @@
 static struct {
 	bool known;
 	unsigned long burst;
-	u64 now, since, length;
+	u64 now, since, last_tick;
+	u64 length;		/* the share of the thread that the last tick found */
 } stretch __seat_state;
+
+/* By thread. Those that take turns at their sites each have `spin_limit` to themselves. */
+static struct share {
+	u64 since, length;
+} shares[1024] __seat_roomy;
 
 void nl_reset_stretch(void)
 {
@@ -96,7 +102,7 @@ static bool could_be_interrupted(void)
 	if (current->thread.stoppable || signal_pending(current))
 		return true;
 	/* Even in real time the run would be over by now. */
-	if (nl_clock.now + stretch.length >= nl_identity.until)
+	if (nl_clock.now + stretch.last_tick - stretch.since >= nl_identity.until)
 		return true;
 	for_each_process_thread(process, task) {
 		if (task->flags & PF_KTHREAD || task->exit_state || is_global_init(task))
@@ -110,11 +116,16 @@ static bool could_be_interrupted(void)
 /* Called at each tick that finds user code running, with the CPU time. */
 bool nl_must_cut(u64 time)
 {
+	struct share *share = &shares[current->pid % ARRAY_SIZE(shares)];
+
 	/* Sites that are few and far between move time too little to end a wait. */
 	if (!stretch.known || stretch.burst != nl_bursts ||
 	    nl_clock.now - stretch.now > (time - stretch.since) / NL_STANDSTILL_RATIO)
-		stretch = (typeof(stretch)){ true, nl_bursts, nl_clock.now, time };
-	stretch.length = time - stretch.since;
+		stretch = (typeof(stretch)){ true, nl_bursts, nl_clock.now, time, time };
+	if (share->since != stretch.since)
+		*share = (struct share){ stretch.since };
+	share->length += time - xchg(&stretch.last_tick, time);
+	stretch.length = share->length;
 	if (current->thread.cuts)
 		return stretch.length;
 	return stretch.length >= nl_identity.spin_limit && could_be_interrupted();

@@ -1,54 +1,63 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Tells the engine when a program keeps virtual time from moving, so that the user need not guess. */
+/*
+ * Tells the engine of each period in which a program keeps virtual time from moving.
+ * The engine adds them up over all guests, so that the user need not guess.
+ */
 #include <linux/time.h>
 
 #include "../machine.h"
 
-/* So that the user has been told by the tenth second. */
-#define FIRST_REPORT	(9 * NSEC_PER_SEC)
-#define NEXT_REPORT	NSEC_PER_SEC
+#define PERIOD		16	/* ticks */
+
+/* The engine hears nothing until all turns end, so they do once the run has this much to tell. */
+#define MOST_UNTOLD	(NSEC_PER_SEC / 2)
 
 /* With no tick for this long the guest was not running, and that time is not its fault. */
-#define LONGEST_GAP	NSEC_PER_SEC
+#define LONGEST_GAP	(NSEC_PER_SEC / 4)
 
-/* In real time less the gaps, bar `last_tick` and `now`. */
 static struct {
-	u64 last_tick, time;
-	u64 began, period_began, period;
+	u64 last_tick;
+	u64 length;		/* in real time less the gaps */
 	u64 now;		/* as the period began */
 	unsigned int ticks, busy, lead;
 	pid_t leader;		/* the process that most of those ticks have found */
 } still __host_state;
 
-static void begin_period(u64 period)
+static void begin_period(void)
 {
-	still.period_began = still.time;
-	still.period = period;
-	still.now = nl_clock.now;
-	still.ticks = still.busy = still.lead = 0;
+	still = (typeof(still)){ .last_tick = nl_host_time(CLOCK_MONOTONIC), .now = nl_clock.now };
 }
 
 /* By the CPU time that programs have had, since a busy machine is nobody's fault. */
 static bool has_moved(void)
 {
-	return 4 * still.busy < still.ticks ||
-	       (nl_clock.now - still.now) * NL_STANDSTILL_RATIO > (u64)still.busy * NL_TICK;
+	return (still.ticks >= PERIOD && 4 * still.busy < still.ticks) ||
+	       (nl_clock.now - still.now) * NL_STANDSTILL_RATIO >
+	       (u64)(still.ticks < PERIOD ? PERIOD : still.busy) * NL_TICK;
 }
 
-/* Called at each tick, and told if it found a program's work. True if this process is to be named. */
+static bool is_ripe(void)
+{
+	return still.ticks >= PERIOD && still.leader == current->tgid;
+}
+
+static bool must_end_turn(void)
+{
+	return READ_ONCE(nl_untold_standstill()->length) >= MOST_UNTOLD;
+}
+
+/* Called at each tick, and told if it found a program's work. True if there is something to tell. */
 bool nl_is_standstill(bool is_busy)
 {
-	u64 time = nl_host_time(CLOCK_MONOTONIC), gap = time - xchg(&still.last_tick, time);
-	bool is_over;
+	u64 time, gap;
 
-	still.time += gap > LONGEST_GAP ? NL_TICK : gap;
-	is_over = still.time - still.period_began >= still.period;
-	if (!still.period || nl_clock.now - still.now > still.period / NL_STANDSTILL_RATIO ||
-	    (is_over && has_moved())) {
-		still.began = still.time;
-		begin_period(FIRST_REPORT);
+	if (has_moved()) {
+		begin_period();
 		return false;
 	}
+	time = nl_host_time(CLOCK_MONOTONIC);
+	gap = time - xchg(&still.last_tick, time);
+	still.length += gap > LONGEST_GAP ? NL_TICK : gap;
 	still.ticks++;
 	if (!is_busy)
 		return false;
@@ -56,13 +65,27 @@ bool nl_is_standstill(bool is_busy)
 	if (!still.lead)
 		still.leader = current->tgid;
 	still.lead += still.leader == current->tgid ? 1 : -1;
-	return is_over && still.leader == current->tgid;
+	return is_ripe() || must_end_turn();
 }
 
 /* To the guest, ending the turn here is like any other window's edge. */
 void nl_tell_of_standstill(enum nl_spin_kind kind)
 {
-	nl_report_spin(kind, still.time - still.began, "", 0);
-	begin_period(NEXT_REPORT);
+	struct nl_untold *untold = nl_untold_standstill();
+	u64 round = READ_ONCE(untold->round);
+
+	/* Guests that race here only end a turn sooner or later. */
+	if (is_ripe()) {
+		nl_report_spin(kind, still.length, "", 0);
+		WRITE_ONCE(untold->length, READ_ONCE(untold->length) + still.length);
+		begin_period();
+	}
+	if (!must_end_turn())
+		return;
 	nl_park(NL_STATUS_FULL, nl_clock.now);
+	still.last_tick = nl_host_time(CLOCK_MONOTONIC);
+	if (READ_ONCE(untold->round) == round) {
+		WRITE_ONCE(untold->round, round + 1);
+		WRITE_ONCE(untold->length, 0);
+	}
 }

@@ -45,6 +45,7 @@ void nl_timer_interrupt(void)
 {
 	struct clock_event_device *timer = this_cpu_ptr(&timers);
 
+	nl_check_next_restless();
 	timer->event_handler(timer);
 }
 

@@ -5,8 +5,8 @@
  * would go round for ever. It is stepped on to one fixed state of the cycle, and
  * spends virtual time there until that memory changes or a signal comes.
  *
- * Real time decides when a probe begins, but not where it ends. A probe runs in
- * the host's signal handler, and changes nothing in RAM.
+ * Real time decides when a probe begins, but not where it ends. Such a probe runs
+ * in the host's signal handler, and changes nothing in RAM. retry.c has the other kind.
  */
 #include <linux/sched/signal.h>
 #include <linux/siphash.h>
@@ -17,6 +17,7 @@
 
 #define LINE		64
 #define MOST_LINES	1024
+#define COUNTED_STEPS	512
 #define MOST_SCALE	64	/* of an EVEX displacement */
 
 /* A loop that is woken for nothing looks again after twice as long. */
@@ -31,6 +32,8 @@ static struct {
 	unsigned int steps, limit, lines;
 	u64 first;		/* the hash of the registers at the start */
 	u64 vectors;
+	unsigned long locked;	/* the operand of the last step, if that was atomic */
+	u64 before;		/* the hash of its line */
 } probe __seat_state;
 
 static struct line {
@@ -114,36 +117,41 @@ static bool touch_operand(const struct insn *insn, const unsigned long *regs)
 	return touch(address, is_evex ? 64 : opcode < 0 ? 32 : opcode > 0xff ? 16 : 8);
 }
 
-/* Notes all that the next instruction may touch, before it does. */
+/* Notes all that an instruction may touch, before it does. */
+static bool touch_all(const struct insn *insn, const unsigned long *regs)
+{
+	int opcode = nl_opcode(insn);
+
+	if (is_opaque(insn))
+		return false;
+	if (opcode >= 0xa4 && opcode <= 0xaf && opcode != 0xa8 && opcode != 0xa9 &&
+	    !(touch(regs[HOST_SI], 8) && touch(regs[HOST_DI], 8)))
+		return false;
+	return touch(regs[HOST_IP], insn->length) && touch(regs[HOST_SP] - 8, 16) &&
+	       (opcode != 0xc9 || touch(regs[HOST_BP], 8)) &&
+	       (!nl_has_memory_operand(insn) || touch_operand(insn, regs));
+}
+
 static bool touch_next(const unsigned long *regs)
 {
 	unsigned long ip = regs[HOST_IP];
 	unsigned int size = min_t(unsigned long, MAX_INSN_SIZE, PAGE_SIZE - offset_in_page(ip));
 	u8 code[MAX_INSN_SIZE];
 	struct insn insn;
-	int opcode;
 
 	if (!nl_try_copy(code, (void *)ip, size))
 		return false;
 	if (size < sizeof(code) && nl_try_copy(code + size, (void *)ip + size, sizeof(code) - size))
 		size = sizeof(code);
-	if (!nl_decode(&insn, code, size) || is_opaque(&insn))
-		return false;
-	opcode = nl_opcode(&insn);
-	if (opcode >= 0xa4 && opcode <= 0xaf && opcode != 0xa8 && opcode != 0xa9 &&
-	    !(touch(regs[HOST_SI], 8) && touch(regs[HOST_DI], 8)))
-		return false;
-	return touch(ip, insn.length) && touch(regs[HOST_SP] - 8, 16) &&
-	       (opcode != 0xc9 || touch(regs[HOST_BP], 8)) &&
-	       (!nl_has_memory_operand(&insn) || touch_operand(&insn, regs));
+	return nl_decode(&insn, code, size) && touch_all(&insn, regs);
 }
 
-static bool is_as_at_first(const struct sigcontext *context)
+static bool lines_are_as_at_first(void)
 {
 	for (struct line *line = lines; line < lines + probe.lines; line++)
 		if (line->hash != hash_line(line->address))
 			return false;
-	return hash_vectors(context) == probe.vectors;
+	return true;
 }
 
 /* The step whose registers have the least hash of those that no other step's have, or -1. */
@@ -184,7 +192,7 @@ static enum nl_probing advance(const struct sigcontext *context)
 		probe.first = state;
 		probe.vectors = hash_vectors(context);
 	} else if (state == probe.first) {
-		step = is_as_at_first(context) ? choose_state() : -1;
+		step = lines_are_as_at_first() && hash_vectors(context) == probe.vectors ? choose_state() : -1;
 		probe.phase = SETTLING;
 		probe.steps = step;
 		return step < 0 ? NL_DISPROVEN : step ? NL_PROBING : NL_PROVEN;
@@ -209,6 +217,52 @@ enum nl_probing nl_start_probe(struct sigcontext *context, unsigned int limit)
 {
 	probe = (typeof(probe)){ .phase = TURNING, .limit = limit };
 	return nl_probe_step(context);
+}
+
+static bool leaves_vectors_alone(const struct insn *insn)
+{
+	switch (nl_opcode(insn)) {
+	case 0x00 ... 0xd7: case 0xe0 ... 0xff: case 0x0f18 ... 0x0f1f: case 0x0f40 ... 0x0f4f:
+	case 0x0f80 ... 0x0f9f: case 0x0faf ... 0x0fc1:
+		return true;
+	case 0x0fae:
+		return !nl_has_memory_operand(insn) && !insn->prefixes.nbytes;	/* fences */
+	default:
+		return false;
+	}
+}
+
+/*
+ * A probe by the kernel's own steps, which ends where it began. Its atomic instructions
+ * must change nothing, or the thread might come to wait with a lock in its hand.
+ */
+enum nl_probing nl_probe_counted(bool is_first)
+{
+	unsigned long *regs = nl_regs(current);
+	u64 state = nl_hash_registers(regs);
+	u8 code[MAX_INSN_SIZE];
+	struct insn insn;
+	unsigned int key;
+
+	if (is_first)
+		probe = (typeof(probe)){ .first = state };
+	else if (probe.locked && hash_line(probe.locked) != probe.before)
+		return NL_DISPROVEN;
+	else if (state == probe.first)
+		return lines_are_as_at_first() ? NL_PROVEN : NL_DISPROVEN;
+	if (probe.steps++ == COUNTED_STEPS)
+		return NL_TOO_LONG;
+
+	nl_fpu_save();
+	if (!nl_decode(&insn, code, nl_read_code(code, regs[HOST_IP], sizeof(code))) ||
+	    !leaves_vectors_alone(&insn) || !touch_all(&insn, regs))
+		return NL_DISPROVEN;
+	probe.locked = 0;
+	if (nl_site_kind(&insn, &key) == NL_ATOMIC) {
+		probe.locked = ALIGN_DOWN(nl_operand_address(&insn, regs), LINE);
+		probe.before = hash_line(probe.locked);
+	}
+	return NL_PROBING;
 }
 
 bool nl_is_probing(void)
@@ -256,11 +310,11 @@ static void rest(u64 least, u64 most)
 }
 
 /* For the loop that a probe has just proven. The thread keeps its core, as it would by spinning. */
-void nl_wait(void)
+void nl_wait(unsigned int vain_wakes, unsigned int repeats)
 {
-	unsigned int count = probe.lines, repeats = nl_count_repeats();
+	unsigned int count = probe.lines;
 	unsigned long *addresses __free(kfree) = kmalloc_array(count, sizeof(long), GFP_NOWAIT);
-	u64 least = min_t(u64, (u64)LEAST_REST << min(repeats, 16U), MOST_REST);
+	u64 least = min_t(u64, (u64)LEAST_REST << min(vain_wakes, 16U), MOST_REST);
 	u64 began = nl_clock.now, patience = LEAST_PATIENCE << min(repeats, 16U), before;
 
 	if (!addresses) {

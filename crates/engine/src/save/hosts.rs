@@ -23,6 +23,8 @@ pub struct SavedHost {
     cut_sessions: BTreeMap<u32, String>,
     #[serde(default)]
     cut_places: BTreeMap<u32, String>,
+    #[serde(default)]
+    doubt: Option<String>,
     busy_before: Vec<u64>,
     life: SavedLife,
     commands: Vec<SavedCommand>,
@@ -32,7 +34,7 @@ pub struct SavedHost {
 
 mirror!(struct HostState = SavedHost {
     decoder, configured, digest, trail, written, watched, cut_bursts, cut_sessions, cut_places,
-    busy_before, life, pending,
+    doubt, busy_before, life, pending,
     commands = commands.into_iter().map(Into::into).collect(),
 });
 

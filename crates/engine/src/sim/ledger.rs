@@ -112,6 +112,11 @@ impl Ledger<'_> {
                 self.enter_spin(host, time.unwrap_or_default(), session, command, spin);
                 Ok(())
             }
+            Body::Doubt(what) => {
+                let doubt = &mut self.state.hosts[host].doubt;
+                doubt.get_or_insert_with(|| what.escape_ascii().to_string());
+                Ok(())
+            }
             Body::Parted(text) => {
                 let how = String::from_utf8_lossy(text);
                 let cause = format!("the replay parted from its recording: {}", how.trim_end());
@@ -150,11 +155,11 @@ impl Ledger<'_> {
                 return;
             }
         };
-        self.standstills.note(Standstill {
+        self.standstills.note(time, length, |wall| Standstill {
             host: self.scenario.nodes[host].name.clone(),
             process: (self.state.supervisor).name_of_session(self.scenario, host, session),
             command,
-            wall_seconds: length.as_secs(),
+            wall_seconds: wall.as_secs(),
             reason: standstills::reason(is_measured(settings(self.scenario, host)), calls).into(),
         });
     }

@@ -56,6 +56,8 @@ pub struct HostState {
     pub cut_sessions: BTreeMap<u32, String>,
     /// When and where that was, in words.
     pub cut_places: BTreeMap<u32, String>,
+    /// The first instruction that may have shown it this machine, in words.
+    pub doubt: Option<String>,
     /// Each core's busy time at time zero, or at its last boot.
     pub busy_before: Vec<u64>,
     pub life: Life,

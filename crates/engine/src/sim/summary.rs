@@ -120,6 +120,10 @@ impl Sim<'_> {
                     "a burst of {process} (`{command}`) was cut at `spin_limit`{place}"
                 ));
             }
+            reasons.extend(host.doubt.iter().map(|what| {
+                let name = &self.scenario.nodes[id].name;
+                format!("host {name} may have run an instruction that shows this machine: {what}")
+            }));
         }
         reasons.dedup();
         reasons
