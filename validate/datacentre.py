@@ -1,7 +1,8 @@
 """Fast links, DCTCP, and incast into a shared buffer."""
 
 import csv
-from statistics import fmean
+from pathlib import Path
+from statistics import fmean, harmonic_mean
 
 from validate.runner import PROGRAMS, Json, Run, Runner
 from validate.table import Checked, Table
@@ -11,6 +12,8 @@ RECEIVE = {"cmd": "socat -u -b 131072 tcp-l:5000,fork /dev/null", "daemon": True
 # Each sender's share of a block is this many bytes over their number.
 BLOCK = 1 << 20
 BLOCKS = 10
+# One timeout more or less changes a run's rate by a third.
+SEEDS = range(1, 6)
 
 
 def _port(run: Run, link: str, since: float) -> list[Json]:
@@ -91,21 +94,33 @@ def dctcp_table(runner: Runner) -> Table:
     return result
 
 
+def _incast(runner: Runner, program: Path, senders: int, pfc: bool) -> tuple[list[float], int]:
+    """Each seed's Mbit/s, and the frames that were dropped in all."""
+    ask = {"cmd": f"{program} {senders} {BLOCK // senders} {BLOCKS}", "at": "10ms"}
+    source = {"run": [{"cmd": str(program), "daemon": True}]}
+    scenario = _star(senders, {"run": [ask]}, source, {"buffer": "128kB", "pfc": pfc}, 1)
+    rates, dropped = [], 0
+    for seed in SEEDS:
+        run = runner.run(scenario | {"seed": seed})
+        rates.append(BLOCKS * BLOCK * 8e-6 / float(run.output("sink")))
+        dropped += sum(it["dropped"] for it in run.summary()["links"])
+    return rates, dropped
+
+
 def incast_table(runner: Runner) -> Table:
-    result = Table(["senders", "Mbit/s", "dropped", "with PFC, Mbit/s", "dropped"])
+    result = Table(
+        ["senders", "Mbit/s", "range", "dropped", "with PFC, Mbit/s", "range", "dropped"]
+    )
     program = runner.build(PROGRAMS / "incast.c")
-    for senders in (1, 4, 16, 32):
+    for senders in (1, 4, 16, 32, 64):
         cells: list[str | Checked] = []
         for pfc in (False, True):
-            ask = {"cmd": f"{program} {senders} {BLOCK // senders} {BLOCKS}", "at": "10ms"}
-            source = {"run": [{"cmd": str(program), "daemon": True}]}
-            run = runner.run(
-                _star(senders, {"run": [ask]}, source, {"buffer": "128kB", "pfc": pfc}, 1)
-            )
-            mbits = BLOCKS * BLOCK * 8e-6 / float(run.output("sink"))
-            text, has_target = f"{mbits:.0f}", pfc or senders == 32
+            rates, dropped = _incast(runner, program, senders, pfc)
+            # All the bytes over all the time.
+            mbits = harmonic_mean(rates)
+            text, has_target = f"{mbits:.0f}", pfc or senders >= 32
             is_met = mbits > 850 if pfc else mbits < 200
-            dropped = sum(it["dropped"] for it in run.summary()["links"])
-            cells += [Checked(text, is_met) if has_target else text, str(dropped)]
+            cells.append(Checked(text, is_met) if has_target else text)
+            cells += [f"{min(rates):.0f} to {max(rates):.0f}", str(dropped)]
         result.add(str(senders), *cells)
     return result
