@@ -20,15 +20,20 @@ PARTS = [
 PARTS += ["include/uapi", "tools/include"]
 SKIPPED = 4
 REAL_SECONDS = 600
-# In the last, a server says that it is ready just before it is, and must then keep its core.
-NEED_CORES = {"rps_default_mask.sh", "so_incoming_cpu", "reuseport_bpf_cpu", "fib_rule_tests.sh"}
-# These flood for a set time, which is far too many packets where work is free. Each runs with
-# `cpu: measured` at this `speed`.
-FLOODS = {"fib_nexthops.sh": 0.03, "test_bridge_backup_port.sh": 0.1, "test_vxlan_mdb.sh": 0.1}
-FLOODS |= {
+NEED_CORES = {"rps_default_mask.sh", "so_incoming_cpu", "reuseport_bpf_cpu"}
+# These do not wait until a server is ready, which it is in time only on a core of its own.
+NEED_CORES |= {"fib_rule_tests.sh", "forwarding/tc_actions.sh"}
+# These run with `cpu: measured`. They flood for a set time, which is far too many packets where
+# work is free.
+SPEEDS = {"fib_nexthops.sh": 0.03, "test_bridge_backup_port.sh": 0.1, "test_vxlan_mdb.sh": 0.1}
+SPEEDS |= {
     f"forwarding/{it}.sh": 0.1
-    for it in ("sch_ets", "sch_red", "sch_tbf_ets", "sch_tbf_prio", "sch_tbf_root", "tc_police")
+    for it in ("sch_red", "sch_tbf_ets", "sch_tbf_prio", "sch_tbf_root", "tc_police")
 }
+# These count on a timer's tick passing while a program starts.
+SPEEDS |= {"forwarding/tc_flower_l2_miss.sh": 0.1, "forwarding/bridge_mdb.sh": 0.1}
+# A check that no packet came spins for this many milliseconds, at some 50 real ones for each.
+ENV: Json = {"TC_HIT_TIMEOUT": 10}
 SETUP = "mount -t debugfs none /sys/kernel/debug"
 # What the agent sets for a simulated network, back as the tests expect it.
 SYSCTL = {
@@ -134,10 +139,10 @@ def _run(net: Path, path: str, folder: Path, test: str) -> tuple[str, str]:
         return "failed", "it does not compile"
     (net / test).chmod(0o755)
     process = {"cmd": f"./{Path(test).name} 2>&1", "cwd": str((net / test).parent), "expect": "any"}
-    host: Json = {"setup": [SETUP], "sysctl": SYSCTL, "env": {"PATH": path}, "run": [process]}
+    host: Json = {"setup": [SETUP], "sysctl": SYSCTL, "env": ENV | {"PATH": path}, "run": [process]}
     host["cores"] = 4 if test in NEED_CORES else 1
-    if test in FLOODS:
-        host |= {"cpu": "measured", "speed": FLOODS[test]}
+    if test in SPEEDS:
+        host |= {"cpu": "measured", "speed": SPEEDS[test]}
     runner = Runner(folder, test.replace("/", "-"), REAL_SECONDS)
     try:
         run = runner.run({"until": "2h", "hosts": {"a": host}}, "--workers=1")
