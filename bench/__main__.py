@@ -25,6 +25,7 @@ from bench import (
     explore,
     gateways,
     machine,
+    pages,
     races,
     ranks,
     scale,
@@ -54,6 +55,7 @@ def all_sections(small: bool) -> list[Section]:
         explore,
         gateways,
         checkpoints,
+        pages,
         sharing,
         cosched,
     )

@@ -1,4 +1,4 @@
-"""`netlapse memory --pid`, on child processes with planted sharing."""
+"""`netlapse memory --pid` and `--match`, on child processes with planted sharing."""
 
 import contextlib
 import json
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.ranks import MPIRUN, NETLAPSE_MPI, launch
 from tests.support import PROGRAMS, require
 
 PAGE = 4096
@@ -157,3 +158,35 @@ def test_a_lack_of_rights_is_explained(lab, hold):
     stderr = lab.netlapse("memory", "--pid", holder.pid, status=3, wrapper=wrapper).stderr
     assert f"not allowed to read the memory of process {holder.pid}" in stderr
     assert "ptrace_scope" in stderr
+
+
+def on_ranks(lab, *flags, status=0):
+    command = [*MPIRUN, "-np", 3, NETLAPSE_MPI, "memory", *flags]
+    return launch(lab, command, "none").finish(status)
+
+
+def test_ranks_find_matching_processes_and_agree_with_one_index(lab, hold):
+    mark = f"mark-{os.getpid()}"
+    holders = [hold([mark, *labels]) for labels in ("aab", "bc", "bcd", "e")]
+    for holder in holders:
+        holder.stop()
+    single = memory(lab, holders, "--copies", "3")
+    flags = ["--match", f"planted.py {mark}", "--json", "--copies", "3"]
+    for result in (on_ranks(lab, *flags), lab.netlapse("memory", *flags)):
+        found = json.loads(result.stdout)
+        for host in found["hosts"]:
+            machine, host["name"] = host["name"].split(":")
+            assert machine == os.uname().nodename
+        assert found == single
+
+
+def test_a_series_over_ranks_ends_with_its_processes(lab, hold):
+    mark = f"series-{os.getpid()}"
+    holder = hold([mark])
+    command = [*MPIRUN, "-np", 2, NETLAPSE_MPI, "memory", "--match", mark, "--every", "50ms"]
+    running = launch(lab, command, "none")
+    assert "changed" in running.child.stdout.readline()
+    holder.child.kill()
+    assert "is distinct" in running.finish().stdout
+    assert "no process matches" in on_ranks(lab, "--match", mark, status=2).stderr
+    assert "unclosed group" in lab.netlapse("memory", "--match", "(", status=2).stderr

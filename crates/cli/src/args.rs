@@ -84,6 +84,9 @@ pub struct Common {
     /// Save it at every multiple of this virtual time
     #[arg(long, value_name = "T", value_parser = above_zero)]
     pub checkpoint_every: Option<Span>,
+    /// Keep the page index current at this interval, so that `netlapse memory DIR` answers meanwhile
+    #[arg(long, value_name = "T", value_parser = above_zero)]
+    pub watch_memory: Option<Span>,
     /// Print no progress line and no closing table
     #[arg(long, short)]
     pub quiet: bool,
@@ -111,6 +114,7 @@ impl Common {
                 every: self.checkpoint_every,
                 on_demand: false,
             },
+            watch_memory: self.watch_memory,
             split_windows: self.split_windows,
             lacking: self.without_cpu_feature.clone(),
             ..Settings::default()
@@ -141,13 +145,13 @@ impl Run {
 
 impl Resume {
     pub fn start(&self) -> Result<Start, Failure> {
+        let lacking = &self.common.without_cpu_feature;
+        Start::reopen(&self.dir, self.at, lacking, &self.branch())
+    }
+
+    pub fn branch(&self) -> Branch {
         let (seed, events) = (self.seed, self.events.clone());
-        Start::reopen(
-            &self.dir,
-            self.at,
-            &self.common.without_cpu_feature,
-            &Branch { seed, events },
-        )
+        Branch { seed, events }
     }
 
     pub fn settings(&self) -> Settings {

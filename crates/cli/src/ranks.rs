@@ -1,6 +1,7 @@
 //! The command line of `netlapse-mpi`, over any transport. Rank 0 alone speaks to the user.
 
 use std::env;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -9,12 +10,12 @@ use clap::{Args, Parser};
 use netlapse_engine::ranks::{Cluster, Team, Transport};
 use netlapse_session::ranks;
 
-use crate::args::{EXIT_STATUSES, Resume, Run};
+use crate::args::{EXIT_STATUSES, Resume, Run, from_one};
 use crate::exit::{Failure, Status, report};
-use crate::explore;
 use crate::progress::context;
 use crate::run::show;
 use crate::signals::{CONTROL, catch_interruptions};
+use crate::{explore, memory};
 
 #[derive(Debug, Parser)]
 #[command(name = "netlapse-mpi", version, after_help = EXIT_STATUSES)]
@@ -36,6 +37,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         spread: Spread,
     },
+    /// Say which pages the processes that --match have in common, over all machines
+    Memory(memory::Arguments),
     /// Share a search among the ranks
     #[command(after_help = explore::EXIT_STATUSES)]
     Explore {
@@ -58,6 +61,29 @@ pub(crate) struct Spread {
     /// Where ranks other than 0 keep their hosts' /out meanwhile [default: $TMPDIR or /tmp]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
+    /// Move a host, router, switch or group to a rank at a virtual time; may be repeated
+    #[arg(long, value_name = "T:NAME=RANK")]
+    migrate: Vec<String>,
+    /// Move hosts by their measured load as the run goes on
+    #[arg(long)]
+    rebalance: bool,
+    /// Have each rank write its part of the checkpoints under DIR, on its own machine
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// Store every page on N ranks [default: 1]
+    #[arg(long, value_name = "N", requires = "store", value_parser = from_one::<NonZeroUsize>)]
+    copies: Option<NonZeroUsize>,
+}
+
+impl From<&Spread> for ranks::Tasks {
+    fn from(flags: &Spread) -> Self {
+        Self {
+            migrate: flags.migrate.clone(),
+            rebalance: flags.rebalance,
+            store: flags.store.clone(),
+            copies: flags.copies,
+        }
+    }
 }
 
 impl From<&Spread> for ranks::Spread {
@@ -107,6 +133,7 @@ pub(crate) fn take_part(team: &Arc<Team>, command: &Command) -> Result<Status, F
         Command::Start { run, .. } => run.common.quiet,
         Command::GoOn { resume, .. } => resume.common.quiet,
         Command::Explore { search, .. } => search.quiet,
+        Command::Memory(_) => true,
     };
     let context = context(quiet || team.rank() > 0);
     let conclusion = match command {
@@ -124,23 +151,22 @@ pub(crate) fn take_part(team: &Arc<Team>, command: &Command) -> Result<Status, F
             )?;
             return explored.map_or(Ok(Status::Success), |it| explore::show(it, quiet));
         }
+        Command::Memory(arguments) => return memory::on_ranks(team, arguments),
         Command::Start { run, spread } => ranks::run(
             team,
             || run.start(),
             &run.settings(),
-            &spread.into(),
+            (&spread.into(), &spread.into()),
             &context,
         ),
         Command::GoOn { resume, spread } => {
-            let (open, lacking) = (|| resume.start(), &resume.common.without_cpu_feature);
-            ranks::resume(
-                team,
-                open,
-                lacking,
-                &resume.settings(),
-                &spread.into(),
-                &context,
-            )
+            let from = ranks::Reopening {
+                source: &resume.dir,
+                at: resume.at,
+                branch: resume.branch(),
+            };
+            let flags = (&spread.into(), &spread.into());
+            ranks::resume(team, from, &resume.settings(), flags, &context)
         }
     }?;
     conclusion.map_or(Ok(Status::Success), |it| show(&it, quiet))

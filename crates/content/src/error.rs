@@ -7,7 +7,7 @@ use netlapse_units::Time;
 
 use crate::FORMAT_VERSION;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,6 +25,28 @@ pub enum Error {
         before: Option<Time>,
         after: Option<Time>,
     },
+    #[error(
+        "{0} points to a store in {1}, and no part of it is there; gather the ranks' folders into \
+         either, or use netlapse-mpi on their machines"
+    )]
+    NoParts(PathBuf, PathBuf),
+    #[error(
+        "the checkpoint at {time} has too few parts: it needs {} of its {ranks}, and lacks {}{}{}",
+        .ranks + 1 - .copies,
+        of_ranks(.missing),
+        .problem.as_ref().map_or(String::new(), |it| format!(" ({it})")),
+        .before.map_or(String::new(), |it| format!("; the one at {it} is whole"))
+    )]
+    TooFewParts {
+        time: Time,
+        ranks: usize,
+        copies: usize,
+        missing: Vec<usize>,
+        before: Option<Time>,
+        problem: Option<Box<Error>>,
+    },
+    #[error("{0} is a part of another run's store")]
+    Foreign(PathBuf),
     #[error("{file} holds no blob named `{name}`")]
     NoBlob { file: PathBuf, name: String },
     #[error("{0} already holds checkpoints")]
@@ -56,6 +78,7 @@ impl Error {
             Self::Version { .. }
                 | Self::NoCheckpoints(_)
                 | Self::NoCheckpointAt { .. }
+                | Self::Foreign(_)
                 | Self::NoProcess(_)
         )
     }
@@ -69,6 +92,14 @@ impl Error {
             file: file.to_owned(),
             problem: problem.into(),
         }
+    }
+}
+
+fn of_ranks(ranks: &[usize]) -> String {
+    let all = Vec::from_iter(ranks.iter().map(usize::to_string)).join(", ");
+    match ranks {
+        [_] => format!("that of rank {all}"),
+        _ => format!("those of ranks {all}"),
     }
 }
 

@@ -186,7 +186,10 @@ impl Index {
 }
 
 /// Those of `pages` that `other` does not have at the same address.
-fn absent_from<'a>(other: &'a [Page], pages: &'a [Page]) -> impl Iterator<Item = &'a Page> {
+pub(crate) fn absent_from<'a>(
+    other: &'a [Page],
+    pages: &'a [Page],
+) -> impl Iterator<Item = &'a Page> {
     let mut other = other.iter().peekable();
     pages.iter().filter(move |page| {
         while other.next_if(|it| it.address < page.address).is_some() {}

@@ -3,7 +3,8 @@
 //! This follows Lei Xia, *ConCORD: Tracking and Exploiting Cross-Node Memory Content Redundancy
 //! in Large-Scale Parallel Systems*. [`scan`] hashes a [`Memory`] into a [`Table`]. An [`Index`]
 //! of tables answers queries, and a [`service`] acts on each distinct page once. The checkpoint
-//! [`Writer`] is such a service, and [`Store`] reads what it wrote.
+//! [`Writer`] is such a service, and [`Store`] reads what it wrote. [`live`] has the index and the
+//! services that span many machines.
 //!
 //! ```
 //! use std::num::NonZeroUsize;
@@ -34,23 +35,27 @@
 
 #![forbid(unsafe_code)]
 
+mod cluster;
 mod error;
 mod hash;
 mod index;
+pub mod live;
 mod memory;
+mod packing;
 mod parallel;
 pub mod service;
 mod store;
 mod table;
 mod tally;
 
+pub use cluster::{Alone, Cluster};
 pub use error::{Error, Result};
 pub use hash::Hash;
 pub use index::{HostId, Index, Place};
 pub use memory::{Bytes, Mappings, Memory, Process, SparseFile};
 pub use store::{
-    Checkpoint, Cluster, FOLDER, FORMAT_VERSION, Group, Image, Saved, Snapshot, SpreadWriter,
-    Store, StoredMemory, Writer,
+    Checkpoint, FOLDER, FORMAT_VERSION, Group, Image, Saved, Snapshot, SpreadWriter, Store,
+    StoredMemory, Writer, parts,
 };
 pub use table::{BlockSize, PAGE, Page, Table, scan};
 pub use tally::{Copies, Counting, Sharing, Tally};

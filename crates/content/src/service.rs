@@ -154,7 +154,7 @@ impl Command<'_> {
             let steps = next_round(service, &mut pending);
             let batches = steps.chunks(to_usize(BATCH.div_ceil(self.block.bytes())));
             let done = parallel::map(self.threads, batches.collect(), |batch, buffer| {
-                let found = self.gather(batch, buffer)?;
+                let found = gather(batch, self.block, buffer, |at, space| self.read(at, space))?;
                 if found.is_empty() {
                     return Ok((found, Vec::new()));
                 }
@@ -170,32 +170,11 @@ impl Command<'_> {
         Ok(receipts)
     }
 
-    /// Leaves in `buffer` those of a batch's pages that are still there, and gives their steps.
-    fn gather(&self, batch: &[Step], buffer: &mut Vec<u8>) -> Result<Vec<Step>> {
-        let block = to_usize(self.block.bytes());
-        let adjacent = |a: &Step, b: &Step| {
-            a.place.host == b.place.host && a.place.address + self.block.bytes() == b.place.address
-        };
-        let mut found = Vec::with_capacity(batch.len());
-        buffer.resize(batch.len() * block, 0);
-        for run in batch.chunk_by(adjacent) {
-            let (host, start) = (&self.hosts[run[0].place.host], found.len() * block);
-            let space = &mut buffer[start..][..run.len() * block];
-            match host.memory.read_padded(run[0].place.address, space) {
-                Err(_) if host.role == Role::Helping => continue,
-                result => result?,
-            }
-            for (step, at) in run.iter().zip((start..).step_by(block)) {
-                if Hash::of(&buffer[at..at + block]) == step.hash {
-                    if at != found.len() * block {
-                        buffer.copy_within(at..at + block, found.len() * block);
-                    }
-                    found.push(*step);
-                }
-            }
+    fn read(&self, Place { host, address }: Place, space: &mut [u8]) -> Result<bool> {
+        match self.hosts[host].memory.read_padded(address, space) {
+            Err(_) if self.hosts[host].role == Role::Helping => Ok(false),
+            result => result.map(|()| true),
         }
-        buffer.truncate(found.len() * block);
-        Ok(found)
     }
 
     fn local_phase<S: Service>(
@@ -236,6 +215,37 @@ impl Command<'_> {
         }
         Ok(local)
     }
+}
+
+/// Leaves in `buffer` those of a batch's pages that are still there, and gives their steps. `read`
+/// says whether it could.
+pub(crate) fn gather(
+    batch: &[Step],
+    block: BlockSize,
+    buffer: &mut Vec<u8>,
+    read: impl Fn(Place, &mut [u8]) -> Result<bool>,
+) -> Result<Vec<Step>> {
+    let adjacent = |a: &Step, b: &Step| {
+        a.place.host == b.place.host && a.place.address + block.bytes() == b.place.address
+    };
+    let (block, mut found) = (to_usize(block.bytes()), Vec::with_capacity(batch.len()));
+    buffer.resize(batch.len() * block, 0);
+    for run in batch.chunk_by(adjacent) {
+        let start = found.len() * block;
+        if !read(run[0].place, &mut buffer[start..][..run.len() * block])? {
+            continue;
+        }
+        for (step, at) in run.iter().zip((start..).step_by(block)) {
+            if Hash::of(&buffer[at..at + block]) == step.hash {
+                if at != found.len() * block {
+                    buffer.copy_within(at..at + block, found.len() * block);
+                }
+                found.push(*step);
+            }
+        }
+    }
+    buffer.truncate(found.len() * block);
+    Ok(found)
 }
 
 /// Takes one candidate for each pending page.

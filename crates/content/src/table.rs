@@ -90,17 +90,22 @@ pub fn scan<M: Memory>(
 }
 
 /// Ranges of whole blocks that cover the extents, each short enough to read at once.
-pub(crate) fn reads(
-    memory: &dyn Memory,
-    BlockSize(block): BlockSize,
-) -> impl Iterator<Item = Range<u64>> {
+pub(crate) fn reads(memory: &dyn Memory, block: BlockSize) -> impl Iterator<Item = Range<u64>> {
+    let (covered, step) = (
+        whole_blocks(memory.extents(), block),
+        READ_STEP.max(block.0),
+    );
+    covered.into_iter().flat_map(move |range| cut(range, step))
+}
+
+/// Widens ranges, which are in order.
+pub(crate) fn whole_blocks(ranges: &[Range<u64>], BlockSize(block): BlockSize) -> Vec<Range<u64>> {
     let mut covered = Vec::new();
-    for extent in memory.extents() {
-        let whole = extent.start / block * block..extent.end.next_multiple_of(block);
+    for range in ranges {
+        let whole = range.start / block * block..range.end.next_multiple_of(block);
         push_joined(&mut covered, whole);
     }
-    let step = READ_STEP.max(block);
-    covered.into_iter().flat_map(move |range| cut(range, step))
+    covered
 }
 
 /// Reads a range, and gives each of its blocks with its address.

@@ -44,7 +44,7 @@ fn ratio(part: u64, whole: u64) -> f64 {
 }
 
 /// How often one content occurs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Copies {
     pub copies: u64,
     /// How many hosts have at least one.

@@ -23,12 +23,15 @@ mod sink;
 mod standstills;
 mod supervisor;
 mod team;
+mod tracking;
+mod watch;
 
 /// One run over several processes.
 pub mod ranks {
     pub use netlapse_content::Cluster;
 
-    pub use crate::conduct::ranked::{Wishes, check_likeness, foresee, place};
+    pub use crate::conduct::ranked::{Parts, Wishes, check_likeness, foresee, place};
+    pub use crate::options::Duties;
     pub use crate::team::{Ranks, Team, Transport};
 }
 
@@ -48,3 +51,4 @@ pub use save::{Resumption, decode_scenario, encode_scenario};
 pub use sim::{News, Output, Step};
 pub use sink::layout::journal_path;
 pub use standstills::Standstills;
+pub use watch::{SOCKET, ask_about_memory};

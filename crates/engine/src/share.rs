@@ -34,6 +34,11 @@ impl Share {
         self.owners.as_ref().is_none_or(|it| it[node] == self.own)
     }
 
+    /// The part of each node. It is empty in a share of all.
+    pub fn owners(&self) -> &[usize] {
+        self.owners.as_deref().unwrap_or_default()
+    }
+
     pub fn of(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
         nodes.into_iter().filter(|&it| self.holds(it)).collect()
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Costs, Pacing, Work};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub ending: Ending,
     /// Everything before this time has been run.
@@ -133,7 +133,7 @@ pub struct HostOutcome {
 }
 
 /// What the run cost. None of it is repeatable.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Effort {
     /// The most workers that ran guests at once.
     pub workers: usize,
@@ -147,6 +147,8 @@ pub struct Effort {
     /// How often a guest was woken.
     pub turns: u64,
     pub checkpoints: Vec<CheckpointTaken>,
+    pub watched: Option<crate::Watched>,
+    pub migrations: Vec<crate::Migration>,
     pub ranks: Option<Costs>,
     pub standstills: Vec<Standstill>,
 }
@@ -180,6 +182,8 @@ pub struct CheckpointTaken {
     pub pages: u64,
     /// How many distinct ones the store lacked.
     pub new_pages: u64,
+    /// How many went from one rank to another.
+    pub pages_sent: u64,
     /// How much the store grew.
     pub bytes: u64,
     pub wall: Duration,

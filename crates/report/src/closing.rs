@@ -26,6 +26,7 @@ pub fn closing_table(summary: &Summary, groups: &BTreeMap<&str, &str>, out: &Pat
         summary.pace.iter().map(crate::pace::describe).collect(),
         metrics(summary),
         checkpoints(summary),
+        migrations(summary),
         summary.ranks.iter().map(crate::ranks::describe).collect(),
         footer(summary, out),
     ];
@@ -225,6 +226,24 @@ fn metrics(summary: &Summary) -> String {
     );
     let hidden = summary.metrics.len().saturating_sub(METRIC_ROWS);
     table(&cells, &[1]) + &more(hidden, "metric", "metrics")
+}
+
+fn migrations(summary: &Summary) -> String {
+    if summary.migrations.is_empty() {
+        return String::new();
+    }
+    let mut cells = vec![["migration at", "hosts", "memory", "sent", "took"].map(String::from)];
+    cells.extend(summary.migrations.iter().take(CHECKPOINT_ROWS).map(|it| {
+        [
+            seconds(it.virtual_seconds),
+            it.hosts.len().to_string(),
+            bytes(it.pages * netlapse_content::PAGE),
+            bytes(it.bytes_sent),
+            seconds(it.wall_seconds),
+        ]
+    }));
+    let hidden = summary.migrations.len().saturating_sub(CHECKPOINT_ROWS);
+    table(&cells, &[0, 1, 2, 3, 4]) + &more(hidden, "migration", "migrations")
 }
 
 /// The first, which holds the most, and the latest.

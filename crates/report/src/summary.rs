@@ -49,6 +49,8 @@ pub struct Summary {
     pub metrics: BTreeMap<String, Option<f64>>,
     pub metric_problems: BTreeMap<String, String>,
     pub checkpoints: Vec<CheckpointSummary>,
+    pub watch_memory: Option<outcome::Watched>,
+    pub migrations: Vec<outcome::Migration>,
     pub processes: Vec<ProcessSummary>,
     pub properties: Vec<Property>,
     pub links: Vec<LinkOutcome>,
@@ -81,6 +83,7 @@ pub struct CheckpointSummary {
     pub virtual_seconds: f64,
     pub pages: u64,
     pub new_pages: u64,
+    pub pages_sent: u64,
     pub bytes: u64,
     pub wall_seconds: f64,
 }
@@ -196,6 +199,8 @@ impl Summary {
         self.windows = outcome.effort.windows;
         self.turns = outcome.effort.turns;
         self.checkpoints = outcome.effort.checkpoints.iter().map(Into::into).collect();
+        self.watch_memory = outcome.effort.watched;
+        self.migrations = outcome.effort.migrations;
         self.standstills = outcome.effort.standstills;
         self.ranks = outcome.effort.ranks.map(Into::into);
         self.digest = Some(outcome.digest);
@@ -279,6 +284,7 @@ impl From<&CheckpointTaken> for CheckpointSummary {
             virtual_seconds: taken.time.as_secs_f64(),
             pages: taken.pages,
             new_pages: taken.new_pages,
+            pages_sent: taken.pages_sent,
             bytes: taken.bytes,
             wall_seconds: taken.wall.as_secs_f64(),
         }

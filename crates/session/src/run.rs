@@ -10,7 +10,7 @@ use netlapse_engine::{self as engine, Driver, Ending, OnStart, Options, Outcome,
 use netlapse_inputs::Name;
 use netlapse_report::{KernelIdentity, Summary, boot_log, closing_table, failures, html};
 use netlapse_scenario::Scenario;
-use netlapse_units::Time;
+use netlapse_units::{Span, Time};
 
 use crate::context::Context;
 use crate::folder::{
@@ -38,6 +38,7 @@ pub struct Settings {
     pub workers: Option<NonZeroUsize>,
     pub pace: Option<Pace>,
     pub checkpoints: Schedule,
+    pub watch_memory: Option<Span>,
     pub split_windows: Option<u64>,
     pub lacking: Vec<String>,
 }
@@ -69,6 +70,7 @@ impl Settings {
             workers: self.workers,
             pace: self.pace,
             checkpoints: self.checkpoints.clone(),
+            watch_memory: self.watch_memory,
             split_windows: self.split_windows,
             lacking: self.lacking.clone(),
             ..Options::default()
@@ -266,6 +268,13 @@ impl<'a> Run<'a> {
             (&outcome.ending, asked.filter(|&at| at > end).min())
         {
             let note = format!("the run ended at {end}, before the checkpoint at {missed}");
+            self.context.observer.note(&note);
+        }
+        if let (Ending::Finished | Ending::Until, Some((missed, ..))) = (
+            &outcome.ending,
+            (self.options.duties.moves.iter()).find(|it| it.0 >= end),
+        ) {
+            let note = format!("the run ended at {end}, before the migration at {missed}");
             self.context.observer.note(&note);
         }
     }

@@ -19,9 +19,13 @@ pub fn follow(
     arguments: &Arguments,
     threads: NonZeroUsize,
     tracker: &mut Tracker,
-) -> Result<Status, Failure> {
+) -> Result<(), Failure> {
     if !dir.is_dir() {
         return Err(Status::Usage.because(format!("{} is not a folder", dir.display())));
+    }
+    if arguments.every.is_some() {
+        let why = "--every follows a run with --watch-memory, and none is going on in";
+        return Err(Status::Usage.because(format!("{why} {}", dir.display())));
     }
     let inner = dir.join(FOLDER);
     let store = Store::open(if inner.is_dir() { &inner } else { dir }, arguments.at)?;
@@ -51,7 +55,7 @@ pub fn follow(
     if let Some(folder) = &arguments.dump {
         dump(&store.last()?, selection.as_ref(), folder, threads)?;
     }
-    Ok(Status::Success)
+    Ok(())
 }
 
 /// Replaces no file.
@@ -89,17 +93,26 @@ fn selection(store: &Store, arguments: &Arguments) -> Result<Option<BTreeSet<Str
             }
         }
     }
+    check_names(arguments, &hosts, &groups).map(|()| Some(selected))
+}
+
+/// Refuses a selection that names what the run does not have.
+pub fn check_names(
+    arguments: &Arguments,
+    hosts: &BTreeSet<String>,
+    groups: &BTreeSet<String>,
+) -> Result<(), Failure> {
     for host in &arguments.hosts {
         if !hosts.contains(host) && groups.contains(host) {
             let mend = format!("`{host}` is a group; select it with --group {host}");
             return Err(Status::Usage.because(mend));
         }
-        require("host", host, &hosts)?;
+        require("host", host, hosts)?;
     }
     if let Some(group) = &arguments.group {
-        require("group", group, &groups)?;
+        require("group", group, groups)?;
     }
-    Ok(Some(selected))
+    Ok(())
 }
 
 fn require(kind: &str, name: &str, known: &BTreeSet<String>) -> Result<(), Failure> {

@@ -1,6 +1,6 @@
 //! What `netlapse memory` found. This is also its JSON.
 
-use netlapse_content::Sharing;
+use netlapse_content::{Copies, Hash, Sharing};
 use serde::Serialize;
 
 /// The lists describe the last sample.
@@ -72,6 +72,25 @@ pub struct Copied {
 pub struct Location {
     pub host: String,
     pub address: u64,
+}
+
+impl Named {
+    pub fn new(name: &str, sharing: Sharing) -> Self {
+        Self {
+            name: name.to_owned(),
+            totals: sharing.into(),
+        }
+    }
+}
+
+impl From<(Hash, Copies)> for Copied {
+    fn from((hash, Copies { copies, hosts }): (Hash, Copies)) -> Self {
+        Self {
+            hash: hash.to_string(),
+            copies,
+            hosts,
+        }
+    }
 }
 
 impl From<Sharing> for Totals {

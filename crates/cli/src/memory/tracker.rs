@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use netlapse_content::{Copies, Counting, Group, Hash, HostId, Index, Sharing, Table};
+use netlapse_content::{Counting, Group, HostId, Index, Table};
 use netlapse_units::Span;
 
 use super::args::Arguments;
@@ -76,7 +76,7 @@ impl<'a> Tracker<'a> {
                 copies: all.count_with_at_least(k, Counting::EveryCopy),
                 hosts: all.count_with_at_least(k, Counting::OneAHost),
             }),
-            page: (self.arguments.page).map(|hash| copied((hash, all.copies(hash)))),
+            page: (self.arguments.page).map(|hash| (hash, all.copies(hash)).into()),
         };
         if !self.arguments.json {
             print(&text::sample(time, &sample, first))?;
@@ -88,7 +88,7 @@ impl<'a> Tracker<'a> {
     pub fn report(self) -> Report {
         let (index, names) = (&self.index, &self.names);
         let hosts = self.present.iter();
-        let hosts = hosts.map(|host| named(&names[*host], index.host(*host)));
+        let hosts = hosts.map(|host| Named::new(&names[*host], index.host(*host)));
         let groups = index.groups();
         let list = |k| index.all().list_with_at_least(k, Counting::EveryCopy);
         let locate = |hash| {
@@ -107,8 +107,11 @@ impl<'a> Tracker<'a> {
                 .clone(),
             store_bytes: self.store_bytes,
             hosts: hosts.collect(),
-            groups: groups.map(|(name, it)| named(name, it.sharing())).collect(),
-            copied: (self.arguments.copies).map(|k| list(k).into_iter().map(copied).collect()),
+            groups: groups
+                .map(|(name, it)| Named::new(name, it.sharing()))
+                .collect(),
+            copied: (self.arguments.copies)
+                .map(|k| list(k).into_iter().map(Copied::from).collect()),
             places: self.arguments.page.map(|hash| locate(hash).collect()),
             samples: self.samples,
         }
@@ -119,20 +122,5 @@ impl<'a> Tracker<'a> {
             self.names.push(name.to_owned());
             self.index.add_host()
         })
-    }
-}
-
-fn named(name: &str, sharing: Sharing) -> Named {
-    Named {
-        name: name.to_owned(),
-        totals: sharing.into(),
-    }
-}
-
-fn copied((hash, Copies { copies, hosts }): (Hash, Copies)) -> Copied {
-    Copied {
-        hash: hash.to_string(),
-        copies,
-        hosts,
     }
 }

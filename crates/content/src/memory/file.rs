@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{SeekFrom, seek, tell};
 use rustix::io::Errno;
 
-use super::{Memory, push_joined};
+use super::{Memory, push_joined, subtract};
 use crate::{Error, Result};
 
 /// The data of a file, without its holes. The size and extents are those at its creation.
@@ -97,18 +97,4 @@ fn data_extents(file: &File) -> io::Result<(u64, Vec<Range<u64>>)> {
     // The owner may be writing at the file's position.
     seek(file, SeekFrom::Start(position))?;
     Ok((size, extents))
-}
-
-fn subtract(data: Vec<Range<u64>>, mut free: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    free.sort_unstable_by_key(|span| span.start);
-    let mut free = free.into_iter().filter(|span| !span.is_empty()).peekable();
-    let (mut kept, mut free_until) = (Vec::new(), 0);
-    for extent in data {
-        while let Some(span) = free.next_if(|span| span.start < extent.end) {
-            push_joined(&mut kept, extent.start.max(free_until)..span.start);
-            free_until = free_until.max(span.end);
-        }
-        push_joined(&mut kept, extent.start.max(free_until)..extent.end);
-    }
-    kept
 }

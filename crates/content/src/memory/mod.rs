@@ -98,3 +98,18 @@ pub(crate) fn cut(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u6
     (range.start / step..range.end.div_ceil(step))
         .map(move |nth| range.start.max(nth * step)..range.end.min((nth + 1) * step))
 }
+
+/// `data` is in order. The `free` ranges may come in any order, and overlap.
+pub(crate) fn subtract(data: Vec<Range<u64>>, mut free: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    free.sort_unstable_by_key(|span| span.start);
+    let mut free = free.into_iter().filter(|span| !span.is_empty()).peekable();
+    let (mut kept, mut free_until) = (Vec::new(), 0);
+    for extent in data {
+        while let Some(span) = free.next_if(|span| span.start < extent.end) {
+            push_joined(&mut kept, extent.start.max(free_until)..span.start);
+            free_until = free_until.max(span.end);
+        }
+        push_joined(&mut kept, extent.start.max(free_until)..extent.end);
+    }
+    kept
+}

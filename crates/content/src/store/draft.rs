@@ -5,19 +5,20 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use netlapse_units::Time;
 use rustc_hash::FxHashMap;
-use zstd::bulk::Compressor;
+use serde::Serialize;
 
 use super::PageNumber;
-use super::format::{Entry, HEADER_LENGTH, Header, Section, encode, file_path};
+use super::format::{Entry, HEADER_LENGTH, Header, Section, encode};
 use super::manifest::{Manifest, Runs};
+use crate::packing::{ZSTD_LEVEL, pack};
 use crate::parallel::lock;
 use crate::service::{Service, State, Step};
 use crate::{Error, Hash, Result};
-
-pub const ZSTD_LEVEL: i32 = 2;
 
 pub type Numbers = FxHashMap<Hash, PageNumber>;
 
@@ -29,16 +30,21 @@ pub struct Committed {
     pub last: Option<Header>,
 }
 
+impl Committed {
+    pub fn next_number(&self) -> u32 {
+        self.last.map_or(1, |last| last.number + 1)
+    }
+}
+
 /// Readers ignore a draft, and it is removed when dropped.
 pub struct Draft<'a> {
     committed: &'a Committed,
-    folder: &'a Path,
-    number: u32,
+    /// The name that readers look for.
+    target: PathBuf,
     path: PathBuf,
     file: File,
     appended: Mutex<Appended>,
-    /// Kept between chunks, because they are dear to set up.
-    packers: Mutex<Vec<(Compressor<'static>, Vec<u8>)>>,
+    is_kept: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -50,31 +56,41 @@ pub struct Appended {
 }
 
 impl<'a> Draft<'a> {
-    pub fn create(folder: &'a Path, committed: &'a Committed) -> Result<Self> {
-        let number = committed.last.map_or(1, |last| last.number + 1);
-        let path = file_path(folder, number).with_extension("draft");
+    pub fn create(target: PathBuf, committed: &'a Committed) -> Result<Self> {
+        let path = target.with_extension("draft");
         let file = File::create(&path).map_err(|cause| Error::file("create", &path, cause))?;
         Ok(Self {
             committed,
-            folder,
-            number,
+            target,
             path,
             file,
             appended: Mutex::default(),
-            packers: Mutex::default(),
+            is_kept: AtomicBool::new(false),
         })
     }
 
     /// Finishes the file, and only once it is on the disk gives it the name that readers look for.
     pub fn commit(self, time: Time, manifest: &Manifest) -> Result<(Header, Appended)> {
+        let sealed = self.seal(time, manifest, &())?;
+        self.publish().map(|()| sealed)
+    }
+
+    /// Finishes the file, with a `label` after its catalogue, and waits until it is on the disk.
+    pub fn seal(
+        &self,
+        time: Time,
+        manifest: &impl Serialize,
+        label: &impl Serialize,
+    ) -> Result<(Header, Appended)> {
         let appended = std::mem::take(&mut *lock(&self.appended));
-        let commit = || {
+        let seal = || {
             let chunks_end = HEADER_LENGTH + appended.bytes;
-            let catalogue = self.write_section(chunks_end, &encode(&appended.catalogue))?;
+            let catalogue = encode(&(&appended.catalogue, label));
+            let catalogue = self.write_section(chunks_end, &catalogue)?;
             let manifest = zstd::bulk::compress(&encode(manifest), ZSTD_LEVEL)?;
             let previous = self.committed.last.map(|last| last.checksum());
             let header = Header {
-                number: self.number,
+                number: self.committed.next_number(),
                 nanos: time.as_nanos(),
                 previous: previous.unwrap_or_default(),
                 chunks_end,
@@ -82,12 +98,30 @@ impl<'a> Draft<'a> {
                 manifest: self.write_section(catalogue.end, &manifest)?,
             };
             self.file.write_all_at(&header.to_bytes(), 0)?;
-            self.file.sync_all()?;
-            fs::rename(&self.path, file_path(self.folder, self.number))?;
-            sync_folder(self.folder)?;
-            Ok(header)
+            self.file.sync_all().map(|()| header)
         };
-        Ok((commit().map_err(|cause| self.failed(cause))?, appended))
+        Ok((seal().map_err(|cause| self.failed(cause))?, appended))
+    }
+
+    /// Makes a sealed draft outlast any failure.
+    pub fn keep(&self) -> Result<()> {
+        self.is_kept.store(true, Relaxed);
+        sync_folder(self.folder()).map_err(|cause| self.failed(cause))
+    }
+
+    pub fn publish(self) -> Result<()> {
+        let renamed = fs::rename(&self.path, &self.target);
+        (renamed.and_then(|()| sync_folder(self.folder()))).map_err(|cause| self.failed(cause))
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().expect("a file is in a folder")
+    }
+
+    /// That of a page which this draft or an earlier file has.
+    pub fn number_of(&self, hash: &Hash) -> Option<PageNumber> {
+        let committed = self.committed.numbers.get(hash).copied();
+        committed.or_else(|| lock(&self.appended).numbers.get(hash).copied())
     }
 
     fn write_section(&self, start: u64, bytes: &[u8]) -> io::Result<Section> {
@@ -98,24 +132,13 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// Stores pages as one chunk, and gives the first one's number.
-    fn append(&self, steps: &[Step], bytes: &[u8]) -> Result<PageNumber> {
-        let spare = lock(&self.packers).pop();
-        let new = || Compressor::new(ZSTD_LEVEL).map(|it| (it, Vec::new()));
-        let (mut compressor, mut packed) =
-            spare.map_or_else(new, Ok).map_err(|it| self.failed(it))?;
-        let hashes = steps.iter().map(|step| step.hash).collect();
-        let chunk = pack(hashes, bytes, &mut compressor, &mut packed);
-        let (entry, stored) = chunk.map_err(|it| self.failed(it))?;
-        let first = self.put(entry, stored)?;
-        let numbers = steps.iter().map(|step| step.hash).zip(first..);
-        lock(&self.appended).numbers.extend(numbers);
-        lock(&self.packers).push((compressor, packed));
-        Ok(first)
-    }
-
-    /// Stores a chunk from [`pack`], and gives its first page's number.
-    pub fn put(&self, entry: Entry, stored: &[u8]) -> Result<PageNumber> {
+    /// Stores packed pages as one chunk, and gives the first one's number.
+    pub fn put(&self, hashes: &[Hash], stored: &[u8]) -> Result<PageNumber> {
+        let entry = Entry {
+            length: stored.len() as u64,
+            checksum: Hash::of(stored),
+            pages: hashes.to_vec(),
+        };
         let (offset, first) = self.reserve(entry);
         let written = self.file.write_all_at(stored, offset);
         written.map(|()| first).map_err(|it| self.failed(it))
@@ -128,12 +151,13 @@ impl<'a> Draft<'a> {
         let first = self.committed.pages + appended.pages;
         appended.pages += entry.pages.len() as u64;
         appended.bytes += entry.length;
+        (appended.numbers).extend(entry.pages.iter().copied().zip(first..));
         appended.catalogue.push(entry);
         (offset, first)
     }
 
     fn failed(&self, cause: io::Error) -> Error {
-        Error::file("write", &file_path(self.folder, self.number), cause)
+        Error::file("write", &self.target, cause)
     }
 }
 
@@ -143,12 +167,12 @@ impl Service for Draft<'_> {
     type Local = Runs;
 
     fn recall(&self, hash: Hash) -> Option<PageNumber> {
-        let committed = self.committed.numbers.get(&hash).copied();
-        committed.or_else(|| lock(&self.appended).numbers.get(&hash).copied())
+        self.number_of(&hash)
     }
 
     fn collective(&self, steps: &[Step], bytes: &[u8]) -> Result<Vec<PageNumber>> {
-        let first = self.append(steps, bytes)?;
+        let hashes = Vec::from_iter(steps.iter().map(|step| step.hash));
+        let first = self.put(&hashes, &pack(bytes)?)?;
         Ok((first..).take(steps.len()).collect())
     }
 
@@ -165,27 +189,10 @@ impl Service for Draft<'_> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         // After a commit there is nothing by this name. After a failure it frees the disk.
-        let _ = fs::remove_file(&self.path);
+        if !*self.is_kept.get_mut() {
+            let _ = fs::remove_file(&self.path);
+        }
     }
-}
-
-/// Makes a chunk of pages: its entry, and its bytes as stored.
-pub fn pack<'a>(
-    pages: Vec<Hash>,
-    bytes: &'a [u8],
-    compressor: &mut Compressor<'_>,
-    packed: &'a mut Vec<u8>,
-) -> io::Result<(Entry, &'a [u8])> {
-    packed.clear();
-    packed.reserve(zstd::zstd_safe::compress_bound(bytes.len()));
-    let shrank = compressor.compress_to_buffer(bytes, packed)? < bytes.len();
-    let stored = if shrank { packed } else { bytes };
-    let entry = Entry {
-        length: stored.len() as u64,
-        checksum: Hash::of(stored),
-        pages,
-    };
-    Ok((entry, stored))
 }
 
 pub fn sync_folder(folder: &Path) -> io::Result<()> {

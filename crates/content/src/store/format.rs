@@ -1,7 +1,9 @@
 //! File names, the header and the catalogue.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use netlapse_units::Time;
@@ -22,22 +24,21 @@ pub fn file_path(folder: &Path, number: u32) -> PathBuf {
     folder.join(format!("{number:06}{SUFFIX}"))
 }
 
+/// Those in `folder`, if there is one.
+pub fn names(folder: &Path) -> Result<Vec<OsString>> {
+    let listed = fs::read_dir(folder).and_then(|all| all.map(|it| Ok(it?.file_name())).collect());
+    match listed {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(Vec::new())
+        }
+        listed => listed.map_err(|cause| Error::file("list", folder, cause)),
+    }
+}
+
 /// The highest number of a file in `folder`, or zero.
 pub fn last_number(folder: &Path) -> Result<u32> {
-    let failed = |cause| Error::file("list", folder, cause);
-    let entries = match fs::read_dir(folder) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(0);
-        }
-        entries => entries.map_err(failed)?,
-    };
-    let mut last = 0;
-    for entry in entries {
-        let name = entry.map_err(failed)?.file_name();
-        let number = name.to_str().and_then(|name| name.strip_suffix(SUFFIX));
-        last = last.max(number.and_then(|it| it.parse().ok()).unwrap_or(0));
-    }
-    Ok(last)
+    let number = |name: &OsString| name.to_str()?.strip_suffix(SUFFIX)?.parse().ok();
+    Ok(names(folder)?.iter().filter_map(number).max().unwrap_or(0))
 }
 
 /// Where a part of a file ends, and its checksum. It starts where the part before it ends.
@@ -70,6 +71,11 @@ impl Header {
 
     pub fn checksum(&self) -> Hash {
         Hash::of(&self.checked_bytes())
+    }
+
+    /// All of its file but the chunks.
+    pub fn outline(&self) -> Vec<Range<u64>> {
+        vec![0..HEADER_LENGTH, self.chunks_end..self.manifest.end]
     }
 
     pub fn to_bytes(self) -> Vec<u8> {

@@ -22,7 +22,7 @@ pub struct Group {
 }
 
 /// A host's memory or a blob, in a checkpoint.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Image {
     pub name: String,
     /// In bytes, with the holes.
@@ -50,7 +50,7 @@ impl Run {
 }
 
 /// A page table, in order of address.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Runs(pub Vec<Run>);
 
 impl Runs {

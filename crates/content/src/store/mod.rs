@@ -3,7 +3,10 @@
 mod checkpoint;
 mod draft;
 mod format;
+mod gathered;
+mod listing;
 mod manifest;
+pub mod parts;
 mod reader;
 mod restore;
 mod spread;
@@ -14,7 +17,7 @@ pub use checkpoint::Checkpoint;
 pub use format::{FOLDER, FORMAT_VERSION};
 pub use manifest::{Group, Image};
 pub use reader::Store;
-pub use spread::{Cluster, SpreadWriter};
+pub use spread::SpreadWriter;
 pub use stored_memory::StoredMemory;
 pub use writer::{Saved, Snapshot, Writer};
 

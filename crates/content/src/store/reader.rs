@@ -1,5 +1,6 @@
 //! Opening a store, and reading its chunks.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::ErrorKind;
@@ -10,25 +11,33 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use netlapse_units::Time;
+use serde::de::DeserializeOwned;
 
+use super::draft::Numbers;
 use super::format::{Entry, HEADER_LENGTH, Header, file_path, last_number};
+use super::gathered::{self, Gathered};
 use super::manifest::{Manifest, Run};
+use super::parts::{Kind, Name};
 use super::{Checkpoint, Image, PageNumber};
-use crate::{Error, Hash, PAGE, Result, parallel, to_usize};
+use crate::{Error, Hash, PAGE, Result, packing, parallel, to_usize};
 
 /// The checkpoints in a folder. It never writes there, and holds no descriptor between calls.
 #[derive(Debug)]
 pub struct Store {
-    files: Vec<StoreFile>,
+    pub(super) files: Vec<StoreFile>,
+    /// By checkpoint: its files, of which a store in parts has several.
+    checkpoints: Vec<Range<usize>>,
     chunks: Vec<Chunk>,
     /// By page number.
     pub(super) hashes: Vec<Hash>,
+    /// In a store in parts, where a page may have several: the one that images use.
+    pub(super) numbers: Option<Numbers>,
     /// The chunks that a `StoredMemory` unpacked last.
     pub(super) recent: Mutex<VecDeque<(usize, Arc<Vec<u8>>)>>,
 }
 
 #[derive(Debug)]
-struct StoreFile {
+pub(super) struct StoreFile {
     path: PathBuf,
     header: Header,
     /// In this file and those before it.
@@ -51,28 +60,72 @@ pub(super) struct Piece {
     pub address: u64,
 }
 
+/// Where a store's checkpoints are found. They are numbered from 1.
+pub(super) trait Shelf {
+    fn last_number(&self) -> u32;
+    fn time(&self, number: u32) -> Result<Time>;
+    /// Adds the files of the next one.
+    fn admit(&mut self, store: &mut Store, number: u32) -> Result<()>;
+}
+
+/// A folder with a file for each, and their number.
+struct Ordinary<'a>(&'a Path, u32);
+
+impl Shelf for Ordinary<'_> {
+    fn last_number(&self) -> u32 {
+        self.1
+    }
+
+    fn time(&self, number: u32) -> Result<Time> {
+        Header::read(&file_path(self.0, number)).map(|it| it.time())
+    }
+
+    fn admit(&mut self, store: &mut Store, number: u32) -> Result<()> {
+        let (path, previous) = (file_path(self.0, number), store.files.len().checked_sub(1));
+        let header = Header::read(&path)?;
+        let (catalogue, ()) = store.catalogue(&path, header, previous)?;
+        store.admit(path, header, catalogue);
+        Ok(())
+    }
+}
+
 impl Store {
-    /// Opens the checkpoints up to the one at exactly `until`, or all of them.
+    /// Opens the checkpoints up to the one at exactly `until`, or all of them. The folder may hold
+    /// an ordinary store, the [parts](super::parts) of one, or a pointer to those.
     ///
     /// It checks those files' lengths, headers and catalogues; damage to a later file does not
     /// matter. Pages are checked when they are read, or by [`Store::verify`].
     pub fn open(folder: &Path, until: Option<Time>) -> Result<Self> {
+        match last_number(folder)? {
+            0 => Self::take_from(Gathered::find(folder)?, folder, until),
+            last => Self::take_from(Ordinary(folder, last), folder, until),
+        }
+    }
+
+    /// Whether `folder` holds files of an ordinary store.
+    pub fn is_ordinary(folder: &Path) -> bool {
+        last_number(folder).is_ok_and(|it| it > 0)
+    }
+
+    fn take_from(mut shelf: impl Shelf, folder: &Path, until: Option<Time>) -> Result<Self> {
         let mut store = Self {
             files: Vec::new(),
+            checkpoints: Vec::new(),
             chunks: Vec::new(),
             hashes: Vec::new(),
+            numbers: None,
             recent: Mutex::default(),
         };
         let mut after = None;
-        for number in 1..=last_number(folder)? {
-            let path = file_path(folder, number);
-            let header = Header::read(&path)?;
-            if until.is_some_and(|until| until < header.time()) {
-                after = Some(header.time());
+        for number in 1..=shelf.last_number() {
+            let (time, first) = (shelf.time(number)?, store.files.len());
+            if until.is_some_and(|until| until < time) {
+                after = Some(time);
                 break;
             }
-            store.admit(path, header)?;
-            if until == Some(header.time()) {
+            shelf.admit(&mut store, number)?;
+            store.checkpoints.push(first..store.files.len());
+            if until == Some(time) {
                 return Ok(store);
             }
         }
@@ -90,22 +143,22 @@ impl Store {
 
     /// The times of the opened checkpoints, in order. There is at least one.
     pub fn times(&self) -> impl DoubleEndedIterator<Item = Time> {
-        self.files.iter().map(|file| file.header.time())
+        (self.checkpoints.iter()).map(|files| self.files[files.start].header.time())
     }
 
     /// The latest of the opened checkpoints: the one at `until`, if that was given.
     pub fn last(&self) -> Result<Checkpoint<'_>> {
-        self.checkpoint(self.files.last().expect("an open store has a file"))
+        self.checkpoint(self.checkpoints.last().expect("an open store has a file"))
     }
 
     /// The opened checkpoints, in order.
     pub fn checkpoints(&self) -> impl Iterator<Item = Result<Checkpoint<'_>>> {
-        self.files.iter().map(|file| self.checkpoint(file))
+        self.checkpoints.iter().map(|files| self.checkpoint(files))
     }
 
     /// The checkpoint at this position among [`Store::times`], without reading the others.
     pub fn nth(&self, position: usize) -> Option<Result<Checkpoint<'_>>> {
-        self.files.get(position).map(|file| self.checkpoint(file))
+        (self.checkpoints.get(position)).map(|files| self.checkpoint(files))
     }
 
     /// The length of the opened files.
@@ -115,16 +168,21 @@ impl Store {
 
     /// The opened files, each with the bytes that a copy needs to be opened and to give `images`.
     pub fn excerpt(&self, images: &[&Image]) -> Vec<(&Path, Vec<Range<u64>>)> {
+        let mut files = self.chunks_of(images);
+        for ((_, ranges), file) in files.iter_mut().zip(&self.files) {
+            ranges.extend(file.header.outline());
+        }
+        files
+    }
+
+    /// The opened files, each with the chunks that hold any page of `images`.
+    pub fn chunks_of(&self, images: &[&Image]) -> Vec<(&Path, Vec<Range<u64>>)> {
         let mut needed = vec![false; self.chunks.len()];
         for run in images.iter().flat_map(|image| &image.runs.0) {
             let pieces = self.pieces(*run, run.addresses());
             pieces.for_each(|piece| needed[piece.chunk] = true);
         }
-        let ends = self.files.iter().map(|file| {
-            let tail = file.header.chunks_end..file.header.manifest.end;
-            (file.path.as_path(), vec![0..HEADER_LENGTH, tail])
-        });
-        let mut files: Vec<_> = ends.collect();
+        let mut files = Vec::from_iter(self.files.iter().map(|it| (&*it.path, Vec::new())));
         for (chunk, _) in self.chunks.iter().zip(needed).filter(|it| it.1) {
             files[chunk.file].1.push(chunk.bytes.clone());
         }
@@ -133,35 +191,49 @@ impl Store {
 
     /// Checks every byte of the opened files against its checksum, without unpacking pages.
     pub fn verify(&self, threads: NonZeroUsize) -> Result<()> {
-        parallel::map(threads, self.chunks.iter().collect(), |chunk, buffer| {
+        let is_whole =
+            |it: &StoreFile| Name::of(&it.path).is_none_or(|it| it.kind != Kind::Excerpt);
+        let chunks = (self.chunks.iter()).filter(|it| is_whole(&self.files[it.file]));
+        parallel::map(threads, chunks.collect(), |chunk, buffer| {
             self.read_chunk(chunk, buffer)
         })?;
         self.checkpoints().try_for_each(|it| it.map(drop))
     }
 
-    /// Adds the next file's catalogue.
-    fn admit(&mut self, path: PathBuf, header: Header) -> Result<()> {
-        let previous = self.files.last();
+    /// Reads the catalogue and the label of a file that is to follow the one at `previous`.
+    pub(super) fn catalogue<Label: DeserializeOwned>(
+        &self,
+        path: &Path,
+        header: Header,
+        previous: Option<usize>,
+    ) -> Result<(Vec<Entry>, Label)> {
+        let previous = previous.map(|it| &self.files[it]);
         if header.previous != previous.map_or(Hash::default(), |it| it.header.checksum()) {
             let problem = match previous {
                 Some(previous) => format!("it was not written after {}", previous.path.display()),
                 None => "it is not the first checkpoint of its run".to_owned(),
             };
-            return Err(Error::damaged(&path, problem));
+            return Err(Error::damaged(path, problem));
         }
         let mut bytes = Vec::new();
         let (range, checksum) = (
             header.chunks_end..header.catalogue.end,
             header.catalogue.checksum,
         );
-        read_checked(&path, "catalogue", range, checksum, &mut bytes)?;
-        let malformed = || Error::damaged(&path, "its catalogue is malformed");
-        let catalogue: Vec<Entry> = postcard::from_bytes(&bytes).map_err(|_| malformed())?;
+        read_checked(path, "catalogue", range, checksum, &mut bytes)?;
+        let fits = |(catalogue, _): &(Vec<Entry>, Label)| {
+            let lengths = catalogue.iter().map(|it| it.length);
+            lengths.fold(HEADER_LENGTH, u64::saturating_add) == header.chunks_end
+        };
+        let read = postcard::from_bytes(&bytes).ok().filter(fits);
+        read.ok_or_else(|| Error::damaged(path, "its catalogue is malformed"))
+    }
 
+    pub(super) fn admit(&mut self, path: PathBuf, header: Header, catalogue: Vec<Entry>) {
         let mut end = HEADER_LENGTH;
         for entry in catalogue {
             let (start, first) = (end, self.hashes.len() as u64);
-            end = end.saturating_add(entry.length);
+            end += entry.length;
             self.hashes.extend(entry.pages);
             self.chunks.push(Chunk {
                 file: self.files.len(),
@@ -170,34 +242,25 @@ impl Store {
                 numbers: first..self.hashes.len() as u64,
             });
         }
-        if end != header.chunks_end {
-            return Err(malformed());
-        }
         self.files.push(StoreFile {
             path,
             header,
             pages: self.hashes.len() as u64,
         });
-        Ok(())
     }
 
-    fn checkpoint<'a>(&'a self, file: &'a StoreFile) -> Result<Checkpoint<'a>> {
-        let (path, header, mut bytes) = (&file.path, &file.header, Vec::new());
-        let (range, checksum) = (
-            header.catalogue.end..header.manifest.end,
-            header.manifest.checksum,
-        );
-        read_checked(path, "manifest", range, checksum, &mut bytes)?;
-        let manifest = zstd::decode_all(bytes.as_slice())
-            .ok()
-            .and_then(|bytes| postcard::from_bytes::<Manifest>(&bytes).ok())
-            .filter(|manifest| manifest.fits(file.pages))
-            .ok_or_else(|| Error::damaged(path, "its manifest is malformed"))?;
+    fn checkpoint(&self, files: &Range<usize>) -> Result<Checkpoint<'_>> {
+        let last = &self.files[files.end - 1];
+        let manifest: Option<Manifest> = match &self.numbers {
+            Some(numbers) => gathered::manifest(&self.files[files.clone()], numbers)?,
+            None => Some(last.manifest()?),
+        };
+        let manifest = manifest.filter(|it| it.fits(last.pages));
         Ok(Checkpoint {
             store: self,
-            path,
-            time: header.time(),
-            manifest,
+            path: &last.path,
+            time: last.header.time(),
+            manifest: manifest.ok_or_else(|| last.malformed())?,
         })
     }
 
@@ -211,11 +274,11 @@ impl Store {
         let chunk = &self.chunks[chunk];
         let length = to_usize((chunk.numbers.end - chunk.numbers.start) * PAGE);
         self.read_chunk(chunk, buffer)?;
-        if buffer.len() == length {
-            return Ok(std::mem::take(buffer));
-        }
-        let pages = zstd::bulk::decompress(buffer, length).ok();
-        pages.filter(|it| it.len() == length).ok_or_else(|| {
+        let pages = match packing::unpack(buffer, length) {
+            Some(Cow::Borrowed(_)) => Some(std::mem::take(buffer)),
+            other => other.map(Cow::into_owned),
+        };
+        pages.ok_or_else(|| {
             let problem = format!("its chunk at byte {} is malformed", chunk.bytes.start);
             Error::damaged(&self.files[chunk.file].path, problem)
         })
@@ -240,6 +303,22 @@ impl Store {
                 address: run.address + (from - run.first * PAGE),
             })
         })
+    }
+}
+
+impl StoreFile {
+    pub fn manifest<T: DeserializeOwned>(&self) -> Result<T> {
+        let (header, mut bytes) = (&self.header, Vec::new());
+        let range = header.catalogue.end..header.manifest.end;
+        let checksum = header.manifest.checksum;
+        read_checked(&self.path, "manifest", range, checksum, &mut bytes)?;
+        let bytes = zstd::decode_all(bytes.as_slice()).ok();
+        let manifest = bytes.and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        manifest.ok_or_else(|| self.malformed())
+    }
+
+    fn malformed(&self) -> Error {
+        Error::damaged(&self.path, "its manifest is malformed")
     }
 }
 

@@ -1,236 +1,223 @@
-//! One store for memories that lie on several machines.
+//! The service that saves memories which lie on several ranks.
 //!
-//! The index is partitioned by hash: each distinct page has a home rank, which counts its copies,
-//! remembers its number in the store, and asks one holder to supply it. Only the first rank has the
-//! store's files, and it never sees a page twice.
+//! Each page's home remembers whether it is stored, and otherwise picks the ranks to store it: the
+//! first alone for an ordinary store, or for a store in parts those that have a copy anyway.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use zstd::bulk::Compressor;
+use rustc_hash::FxHashSet;
 
-use super::PageNumber;
-use super::draft::{Draft, Numbers, ZSTD_LEVEL, pack};
-use super::format::Entry;
-use super::manifest::{Image, Manifest, Runs};
+use super::draft::Draft;
+use super::listing::Listing;
+use super::parts::{self, Label};
 use super::writer::Named;
-use crate::service::{BATCH, STRIPE};
-use crate::{
-    BlockSize, Error, Hash, Memory, PAGE, Place, Saved, Sharing, Snapshot, Table, Writer, parallel,
-    scan, to_usize,
-};
+use crate::cluster::blanks;
+use crate::live::{Command, Live, Look, Page, Service};
+use crate::{Cluster, Error, Hash, HostId, Result, Saved, Snapshot, Table, Writer};
 
-/// How many chunks a rank sends at a time.
-const CHUNKS_A_ROUND: usize = 8;
-
-/// The ranks that save together. All make the same calls in the same order.
-pub trait Cluster {
-    type Error: From<Error>;
-
-    fn rank(&self) -> usize;
-    fn size(&self) -> usize;
-
-    /// Gives each rank, this one included, its value, and returns what each had for this one.
-    fn trade<T: Serialize + DeserializeOwned>(&self, values: Vec<T>)
-    -> Result<Vec<T>, Self::Error>;
-
-    /// Gives the first rank everyone's value, and the others none.
-    fn gather<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<Vec<T>, Self::Error> {
-        let mut values: Vec<_> = (0..self.size()).map(|_| None).collect();
-        values[0] = Some(value);
-        Ok(self.trade(values)?.into_iter().flatten().collect())
-    }
-
-    /// Gives every rank everyone's value.
-    fn share<T>(&self, value: T) -> Result<Vec<T>, Self::Error>
-    where
-        T: Clone + Serialize + DeserializeOwned,
-    {
-        self.trade(vec![value; self.size()])
-    }
-}
+/// Blobs are in the index only while they are saved, with numbers from here on.
+const FIRST_BLOB: HostId = 1 << 27;
 
 /// One rank's end of a store. After a failure it is of no more use.
 #[derive(Debug)]
 pub struct SpreadWriter {
-    /// On the first rank.
     writer: Option<Writer>,
+    /// That of a store in parts.
+    label: Option<Label>,
     /// The stored pages whose home this is.
-    numbers: Numbers,
+    stored: FxHashSet<Hash>,
 }
 
 impl SpreadWriter {
-    /// Only the first rank uses `folder`.
-    pub fn create(folder: &Path, rank: usize) -> Result<Self, Error> {
+    /// An ordinary store in the first rank's `folder`.
+    pub fn create(folder: &Path, rank: usize) -> Result<Self> {
         Ok(Self {
             writer: (rank == 0).then(|| Writer::create(folder)).transpose()?,
-            numbers: Numbers::default(),
+            label: None,
+            stored: FxHashSet::default(),
         })
     }
 
-    /// Saves all ranks' snapshots as one checkpoint, with the first one's groups, and the hosts in
-    /// the order of `position`. The first rank learns what was saved, and what the hosts share.
+    /// A store in parts, each under `store` on its rank's machine, which has every page in `copies`
+    /// of them. The first rank leaves a pointer to it in `folder`. All ranks call this.
+    pub fn in_parts<C: Cluster>(
+        cluster: &C,
+        folder: &Path,
+        store: &Path,
+        copies: NonZeroUsize,
+    ) -> Result<Self, C::Error> {
+        assert!(copies.get() <= cluster.size(), "a rank has one copy");
+        let own = (store, std::process::id(), std::time::SystemTime::now());
+        let own = Hash::of(format!("{own:?}").as_bytes());
+        let label = Label {
+            run: cluster.share(own)?[0],
+            ranks: cluster.size(),
+            copies: copies.get(),
+        };
+        if cluster.rank() == 0 {
+            parts::leave_pointer(folder, store, label.run)?;
+        }
+        Ok(Self {
+            writer: Some(Writer::create_part(store, cluster.rank())?),
+            label: Some(label),
+            stored: FxHashSet::default(),
+        })
+    }
+
+    /// Saves all ranks' snapshots as one checkpoint. `live` must have scanned their hosts, each with
+    /// the number that `position` gives, and is left current. The first rank learns what was saved.
     pub fn save<C: Cluster>(
         &mut self,
         cluster: &C,
+        live: &mut Live,
         snapshot: &Snapshot,
-        position: impl Fn(&str) -> usize,
+        position: impl Fn(&str) -> HostId,
         threads: NonZeroUsize,
-    ) -> Result<Option<(Saved, Sharing)>, C::Error> {
+    ) -> Result<Saved, C::Error> {
         let draft = self.writer.as_ref().map(Writer::draft).transpose()?;
-        let mut pass = Pass {
-            cluster,
+        let mut keeping = Keeping {
             draft: draft.as_ref(),
-            numbers: &mut self.numbers,
+            label: self.label,
+            stored: &mut self.stored,
+            names: BTreeMap::new(),
+            listing: Listing::default(),
+            saved: Saved::default(),
+        };
+        let hosts = snapshot.hosts.iter().map(|it| (position(&it.0), it));
+        let hosts = BTreeMap::from_iter(hosts);
+        let blobs = (FIRST_BLOB..).zip(&snapshot.blobs).collect();
+        // Apart, so that reading a blob does not unpack the hosts' chunks.
+        for named in [&hosts, &blobs] {
+            live.retain(|it| hosts.contains_key(&it));
+            keeping.store(cluster, live, named, threads)?;
+        }
+        live.retain(|it| it < FIRST_BLOB);
+        let (mut listing, mut saved) = (keeping.listing, keeping.saved);
+        (listing.groups, saved.pages) = (snapshot.groups.clone(), listing.pages());
+
+        let done = match (draft, self.label) {
+            (Some(draft), Some(label)) => {
+                let listings = replicate(cluster, listing, label)?;
+                let sealed = draft.seal(snapshot.time, &listings, &label)?;
+                // Whoever finds one finished part can then rely on all others' drafts.
+                draft.keep()?;
+                cluster.share(())?;
+                draft.publish()?;
+                Some(sealed)
+            }
+            (draft, _) => {
+                let listings = cluster.gather(listing)?;
+                let commit = |draft: Draft| {
+                    let manifest = Listing::join(listings, |hash| draft.number_of(hash));
+                    draft.commit(snapshot.time, &manifest.expect("every page was delivered"))
+                };
+                draft.map(commit).transpose()?
+            }
+        };
+        if let (Some((header, appended)), Some(writer)) = (done, &mut self.writer) {
+            saved.bytes = writer.note(header, appended);
+        }
+        let all = cluster.gather(saved)?.into_iter();
+        Ok(all.fold(Saved::default(), |sum, it| Saved {
+            pages: sum.pages + it.pages,
+            new_pages: sum.new_pages + it.new_pages,
+            pages_sent: sum.pages_sent + it.pages_sent,
+            bytes: sum.bytes + it.bytes,
+        }))
+    }
+}
+
+/// The listings that this rank keeps, each with its rank: its own, and those of the ranks before it.
+fn replicate<C: Cluster>(
+    cluster: &C,
+    own: Listing,
+    label: Label,
+) -> Result<Vec<(usize, Listing)>, C::Error> {
+    let mut copies: Vec<Option<Listing>> = blanks(cluster);
+    for rank in (cluster.rank()..).take(label.copies) {
+        copies[rank % label.ranks] = Some(own.clone());
+    }
+    let all = cluster.trade(copies)?.into_iter().enumerate();
+    Ok(all.filter_map(|(rank, it)| Some((rank, it?))).collect())
+}
+
+struct Keeping<'a> {
+    draft: Option<&'a Draft<'a>>,
+    label: Option<Label>,
+    stored: &'a mut FxHashSet<Hash>,
+    names: BTreeMap<HostId, String>,
+    listing: Listing,
+    saved: Saved,
+}
+
+impl Keeping<'_> {
+    fn store<C: Cluster>(
+        &mut self,
+        cluster: &C,
+        live: &mut Live,
+        named: &BTreeMap<HostId, &Named<'_>>,
+        threads: NonZeroUsize,
+    ) -> Result<(), C::Error> {
+        let looks = named.iter().map(|(&host, (_, memory))| Look {
+            host,
+            name: None,
+            memory: &**memory,
+            written: None,
+        });
+        let blobs = Vec::from_iter(looks.clone().filter(|it| it.host >= FIRST_BLOB));
+        live.refresh(cluster, &blobs, threads)?;
+        self.names = named.iter().map(|(&id, it)| (id, it.0.clone())).collect();
+        let command = Command {
+            memories: looks.map(|it| (it.host, it.memory)).collect(),
+            serviced: named.keys().copied().collect(),
+            is_current: true,
             threads,
         };
-        // Apart, so that reading a blob does not unpack the hosts' chunks.
-        let (mut hosts, sharing) = pass.store(&snapshot.hosts)?;
-        let (blobs, _) = pass.store(&snapshot.blobs)?;
-        hosts.sort_by_cached_key(|image| position(&image.name));
-        let manifest = Manifest {
-            hosts,
-            blobs,
-            groups: snapshot.groups.clone(),
+        let done = command.run(cluster, live, self)?;
+        self.saved.new_pages += done.delivered.len() as u64;
+        self.saved.pages_sent += done.pages_sent;
+        self.stored.extend(done.delivered.into_keys());
+        Ok(())
+    }
+}
+
+impl Service for Keeping<'_> {
+    const IS_PACKED: bool = true;
+
+    fn takers(&self, page: &Page<'_>) -> Vec<usize> {
+        let Label { ranks, copies, .. } = match self.label {
+            _ if self.stored.contains(&page.hash) => return Vec::new(),
+            None => return vec![0],
+            Some(label) => label,
         };
-        let done = draft.map(|draft| draft.commit(snapshot.time, &manifest));
-        let (Some((header, appended)), Some(writer)) = (done.transpose()?, &mut self.writer) else {
-            return Ok(None);
-        };
-        Ok(Some((writer.note(header, &appended, &manifest), sharing)))
-    }
-}
-
-struct Pass<'a, C> {
-    cluster: &'a C,
-    draft: Option<&'a Draft<'a>>,
-    numbers: &'a mut Numbers,
-    threads: NonZeroUsize,
-}
-
-impl<C: Cluster> Pass<'_, C> {
-    /// Gives the first rank all ranks' images, and their sharing.
-    fn store(&mut self, named: &[Named]) -> Result<(Vec<Image>, Sharing), C::Error> {
-        let memories: Vec<_> = named.iter().map(|(_, memory)| &**memory).collect();
-        let tables = scan(&memories, BlockSize::PAGE, self.threads)?;
-        let (places, mut sharing) = distinct(&tables);
-        let held = self.by_home(places.keys().map(|&hash| (hash, hash)));
-        let claims = self.cluster.trade(held.clone())?;
-
-        // The lowest rank that has a page supplies it, which spares the network most.
-        let mut orders = vec![Vec::new(); claims.len()];
-        let mut seen = rustc_hash::FxHashSet::default();
-        for (order, hashes) in orders.iter_mut().zip(&claims) {
-            let is_wanted = |hash: &&Hash| seen.insert(**hash) && !self.numbers.contains_key(hash);
-            order.extend(hashes.iter().filter(is_wanted).copied());
-        }
-        sharing.distinct = seen.len() as u64;
-        let wanted = self.cluster.trade(orders)?.into_iter().flatten();
-        let mut wanted: Vec<_> = wanted.map(|hash| (hash, places[&hash])).collect();
-        wanted.sort_unstable_by_key(|(_, it)| (it.address / STRIPE, it.host, it.address));
-        let supplied = self.supply(&wanted, &memories)?;
-        let supplied = self.by_home(supplied.into_iter().map(|it| (it.0, it)));
-        (self.numbers).extend(self.cluster.trade(supplied)?.into_iter().flatten());
-
-        let look_up = |hashes: &Vec<Hash>| Vec::from_iter(hashes.iter().map(|it| self.numbers[it]));
-        let answers = self.cluster.trade(claims.iter().map(look_up).collect())?;
-        let answers = answers.into_iter().flatten();
-        let numbers: Numbers = held.into_iter().flatten().zip(answers).collect();
-        let images = named.iter().zip(&tables).map(|((name, memory), table)| {
-            let mut runs = Runs::default();
-            (table.pages.iter()).for_each(|page| runs.push(page.address, numbers[&page.hash]));
-            Image {
-                name: name.clone(),
-                size: memory.size(),
-                zero_pages: table.zero_pages,
-                runs,
+        let (before, after) = page.holders.split_at(page.lot % page.holders.len());
+        let others = (1..ranks).map(|step| (after[0] + step) % ranks);
+        let mut takers = Vec::with_capacity(copies);
+        for rank in [page.reached, after, before]
+            .concat()
+            .into_iter()
+            .chain(others)
+        {
+            if takers.len() == copies {
+                break;
             }
-        });
-        let mut whole = (Vec::new(), Sharing::default());
-        for (images, part) in self.cluster.gather((Vec::from_iter(images), sharing))? {
-            whole.0.extend(images);
-            whole.1.pages += part.pages;
-            whole.1.distinct_within_hosts += part.distinct_within_hosts;
-            whole.1.distinct += part.distinct;
-            whole.1.zero_pages += part.zero_pages;
+            takers.extend((!takers.contains(&rank)).then_some(rank));
         }
-        Ok(whole)
+        takers
     }
 
-    fn by_home<T: Clone>(&self, items: impl Iterator<Item = (Hash, T)>) -> Vec<Vec<T>> {
-        let mut lists = vec![Vec::new(); self.cluster.size()];
-        for (Hash(bytes), item) in items {
-            let home = u128::from_le_bytes(bytes) % lists.len() as u128;
-            lists[usize::try_from(home).expect("it is a rank")].push(item);
-        }
-        lists
+    fn collective(&self, hashes: &[Hash], packed: &[u8]) -> Result<(), Error> {
+        let draft = self.draft.expect("a taker has a draft");
+        draft.put(hashes, packed).map(drop)
     }
 
-    /// Packs pages and sends them to the first rank, which says what numbers they got.
-    fn supply(
-        &self,
-        wanted: &[(Hash, Place)],
-        memories: &[&dyn Memory],
-    ) -> Result<Vec<(Hash, PageNumber)>, C::Error> {
-        let batches: Vec<_> = wanted.chunks(to_usize(BATCH / PAGE)).collect();
-        let mut rounds = batches.chunks(CHUNKS_A_ROUND);
-        let most = self.cluster.share(rounds.len())?.into_iter().max();
-        let mut supplied = Vec::new();
-        for _ in 0..most.unwrap_or(0) {
-            let own = rounds.next().unwrap_or_default();
-            let chunks = parallel::map(self.threads, own.to_vec(), |batch, buffer| {
-                chunk(batch, memories, buffer)
-            })?;
-            let mut firsts = vec![Vec::new(); self.cluster.size()];
-            for (firsts, chunks) in firsts.iter_mut().zip(self.cluster.gather(chunks)?) {
-                for (entry, bytes) in chunks {
-                    let draft = self.draft.expect("the first rank has the draft");
-                    firsts.push(draft.put(entry, &bytes)?);
-                }
-            }
-            for (batch, first) in own.iter().zip(self.cluster.trade(firsts)?.swap_remove(0)) {
-                supplied.extend(batch.iter().map(|&(hash, _)| hash).zip(first..));
-            }
-        }
-        Ok(supplied)
-    }
-}
-
-/// A place for each distinct page, and all totals but `distinct`.
-fn distinct(tables: &[Table]) -> (FxHashMap<Hash, Place>, Sharing) {
-    let (mut places, mut sharing) = (FxHashMap::default(), Sharing::default());
-    let mut own = rustc_hash::FxHashSet::default();
-    for (host, table) in tables.iter().enumerate() {
-        own.clear();
-        for page in table.pages.iter().filter(|page| own.insert(page.hash)) {
-            let address = page.address;
-            places.entry(page.hash).or_insert(Place { host, address });
-        }
-        sharing.pages += table.pages.len() as u64;
-        sharing.distinct_within_hosts += own.len() as u64;
-        sharing.zero_pages += table.zero_pages;
-    }
-    (places, sharing)
-}
-
-fn chunk(
-    batch: &[(Hash, Place)],
-    memories: &[&dyn Memory],
-    buffer: &mut Vec<u8>,
-) -> Result<(Entry, serde_bytes::ByteBuf), Error> {
-    let cannot = |cause| Error::io("pack pages", cause);
-    buffer.resize(batch.len() * to_usize(PAGE), 0);
-    for ((hash, place), page) in batch.iter().zip(buffer.chunks_mut(to_usize(PAGE))) {
-        memories[place.host].read_padded(place.address, page)?;
-        if Hash::of(page) != *hash {
-            return Err(cannot(std::io::Error::other("one has changed meanwhile")));
+    fn local(&mut self, host: HostId, size: u64, table: &Table) {
+        let image = self.listing.image(&self.names[&host], size, table);
+        match host < FIRST_BLOB {
+            true => self.listing.hosts.push((host, image)),
+            false => self.listing.blobs.push(image),
         }
     }
-    let (mut compressor, mut packed) = (Compressor::new(ZSTD_LEVEL).map_err(cannot)?, Vec::new());
-    let hashes = batch.iter().map(|&(hash, _)| hash).collect();
-    let (entry, stored) = pack(hashes, buffer, &mut compressor, &mut packed).map_err(cannot)?;
-    Ok((entry, stored.to_vec().into()))
 }

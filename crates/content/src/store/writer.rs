@@ -6,12 +6,14 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use netlapse_units::Time;
+use serde::{Deserialize, Serialize};
 
 use super::draft::{Appended, Committed, Draft, sync_folder};
-use super::format::{Header, last_number};
+use super::format::{Header, file_path, last_number};
 use super::manifest::{Group, Image, Manifest};
+use super::parts::{self, Kind, Name};
 use crate::service::{Command, Participant, Role};
-use crate::{BlockSize, Error, Memory, Result, scan};
+use crate::{BlockSize, Error, Memory, Result, Table, scan};
 
 pub(super) type Named<'a> = (String, Box<dyn Memory + 'a>);
 
@@ -77,12 +79,14 @@ impl<'a> Snapshot<'a> {
 }
 
 /// What one save did.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saved {
     /// The pages of hosts and blobs that are not all zeros.
     pub pages: u64,
     /// How many distinct ones the store lacked.
     pub new_pages: u64,
+    /// How many went from one rank to another.
+    pub pages_sent: u64,
     /// How much the store grew.
     pub bytes: u64,
 }
@@ -91,6 +95,8 @@ pub struct Saved {
 #[derive(Debug)]
 pub struct Writer {
     folder: PathBuf,
+    /// The rank whose part of a store this is.
+    part: Option<usize>,
     committed: Committed,
 }
 
@@ -100,11 +106,22 @@ impl Writer {
         if last_number(folder)? > 0 {
             return Err(Error::Occupied(folder.to_owned()));
         }
+        Self::make(folder, None)
+    }
+
+    pub(super) fn create_part(store: &Path, rank: usize) -> Result<Self> {
+        let folder = parts::folder_of(store, rank);
+        parts::check_vacant(&folder)?;
+        Self::make(&folder, Some(rank))
+    }
+
+    fn make(folder: &Path, part: Option<usize>) -> Result<Self> {
         fs::create_dir_all(folder)
             .and_then(|()| sync_folder(&folder.join("..")))
             .map_err(|cause| Error::file("create", folder, cause))?;
         Ok(Self {
             folder: folder.to_owned(),
+            part,
             committed: Committed::default(),
         })
     }
@@ -112,63 +129,85 @@ impl Writer {
     /// Returns once the checkpoint is on the disk. A failure leaves the earlier checkpoints as
     /// they were, and the writer fit for another try.
     pub fn save(&mut self, snapshot: &Snapshot, threads: NonZeroUsize) -> Result<Saved> {
+        let tables = tables(&snapshot.hosts, threads)?;
+        self.save_scanned(snapshot, &Vec::from_iter(&tables), threads)
+    }
+
+    /// The same, given a current table for each host. Of those it reads only the pages that are new.
+    pub fn save_scanned(
+        &mut self,
+        snapshot: &Snapshot,
+        hosts: &[&Table],
+        threads: NonZeroUsize,
+    ) -> Result<Saved> {
+        assert_eq!(hosts.len(), snapshot.hosts.len(), "one table a host");
         let time = snapshot.time;
         if let Some(problem) = snapshot.problem(self.committed.last.map(|last| last.time())) {
             return Err(Error::BadSnapshot { time, problem });
         }
-        let mut draft = self.draft()?;
+        let (mut draft, blobs) = (self.draft()?, tables(&snapshot.blobs, threads)?);
         // Apart, so that reading a blob does not unpack the hosts' chunks.
         let manifest = Manifest {
-            hosts: store(&mut draft, &snapshot.hosts, threads)?,
-            blobs: store(&mut draft, &snapshot.blobs, threads)?,
+            hosts: store(&mut draft, &snapshot.hosts, hosts, threads)?,
+            blobs: store(
+                &mut draft,
+                &snapshot.blobs,
+                &Vec::from_iter(&blobs),
+                threads,
+            )?,
             groups: snapshot.groups.clone(),
         };
         let (header, appended) = draft.commit(time, &manifest)?;
-        let saved = self.note(header, &appended, &manifest);
-        self.committed.numbers.extend(appended.numbers);
-        Ok(saved)
+        let images = manifest.hosts.iter().chain(&manifest.blobs);
+        Ok(Saved {
+            pages: images.flat_map(|it| &it.runs.0).map(|run| run.count).sum(),
+            new_pages: appended.pages,
+            pages_sent: 0,
+            bytes: self.note(header, appended),
+        })
     }
 
     pub(super) fn draft(&self) -> Result<Draft<'_>> {
-        Draft::create(&self.folder, &self.committed)
+        let (number, kind) = (self.committed.next_number(), Kind::Finished);
+        let target = match self.part {
+            Some(rank) => self.folder.join(Name { number, rank, kind }.file()),
+            None => file_path(&self.folder, number),
+        };
+        Draft::create(target, &self.committed)
     }
 
-    /// Takes note of a draft that has been committed.
-    pub(super) fn note(
-        &mut self,
-        header: Header,
-        appended: &Appended,
-        manifest: &Manifest,
-    ) -> Saved {
+    /// Takes note of a draft that has been committed, and gives its length.
+    pub(super) fn note(&mut self, header: Header, appended: Appended) -> u64 {
         self.committed.pages += appended.pages;
         self.committed.last = Some(header);
-        let images = manifest.hosts.iter().chain(&manifest.blobs);
-        Saved {
-            pages: images.flat_map(|it| &it.runs.0).map(|run| run.count).sum(),
-            new_pages: appended.pages,
-            bytes: header.manifest.end,
-        }
+        self.committed.numbers.extend(appended.numbers);
+        header.manifest.end
     }
 }
 
-fn store(draft: &mut Draft, named: &[Named], threads: NonZeroUsize) -> Result<Vec<Image>> {
+fn tables(named: &[Named], threads: NonZeroUsize) -> Result<Vec<Table>> {
     let memories: Vec<_> = named.iter().map(|(_, memory)| &**memory).collect();
-    let tables = scan(&memories, BlockSize::PAGE, threads)?;
-    let hosts = memories
-        .iter()
-        .zip(&tables)
-        .map(|(memory, table)| Participant {
-            role: Role::Serviced,
-            memory: *memory,
-            table,
-        });
+    scan(&memories, BlockSize::PAGE, threads)
+}
+
+fn store(
+    draft: &mut Draft,
+    named: &[Named],
+    tables: &[&Table],
+    threads: NonZeroUsize,
+) -> Result<Vec<Image>> {
+    let hosts = named.iter().zip(tables).map(|(it, table)| Participant {
+        role: Role::Serviced,
+        memory: &*it.1,
+        table,
+    });
     let command = Command {
         hosts: hosts.collect(),
         block: BlockSize::PAGE,
         tables_are_current: true,
         threads,
     };
-    let parts = named.iter().zip(&tables).zip(command.run(draft)?);
+    let parts = named.iter().zip(tables).zip(command.run(draft)?);
     let images = parts.map(|(((name, memory), table), runs)| Image {
         name: name.clone(),
         size: memory.size(),

@@ -68,6 +68,12 @@ pub fn check(
             "it has {hosts} hosts of {kinds} kinds, and the limit is {most} of both together"
         )));
     }
+    if options.duties.has_moves() && scenario.host_count() + machines.len() > Board::MOST_GUESTS {
+        let most = Board::MOST_GUESTS - machines.len();
+        return Err(Error::Usage(format!(
+            "--migrate and --rebalance need a run of at most {most} hosts"
+        )));
+    }
     let guests = (scenario.host_count() + machines.len()).min(Board::MOST_GUESTS);
     for (_, node, host) in own() {
         if Work::count(host) > MOST_JOBS {
@@ -83,7 +89,7 @@ pub fn check(
     let (limits, memory) = (Limits::raise(), Memory::find());
     let room = memory.room();
     let reserve = (room.left / 16).clamp(16 * MIB, 256 * MIB);
-    let holds_rams = from.is_some() || !options.checkpoints.is_empty();
+    let holds_rams = from.is_some() || options.holds_rams();
     let each = if holds_rams {
         MEMORY_PER_SAVED_HOST
     } else {

@@ -24,6 +24,8 @@ use crate::save::{Local, Resumption, Saver, UNPACKED};
 use crate::sim::{Brake, Setup, Sim, Topic};
 use crate::sink::layout::make_folder;
 use crate::sink::{Folder, Home, HostFolders, Nowhere, Sink, bursts};
+use crate::tracking::Tracker;
+use crate::watch::Watch;
 use crate::{disks, inputs};
 
 /// How stale the files in the output folder may be.
@@ -58,10 +60,14 @@ pub struct Run<'a> {
     pub home: Arc<Home>,
     pub recorder: Arc<Recorder>,
     pub saver: Saver<'a>,
+    pub tracker: Arc<Tracker>,
+    pub watch: Watch,
+    /// When nodes may next move to other ranks.
+    pub next_move: Time,
     pub effort: Effort,
     pub gateways: Vec<GatewayOutcome>,
     from: Option<&'a Resumption>,
-    options: &'a Options,
+    pub options: &'a Options,
     control: &'a Control,
     archive: Local,
     flush_at: Duration,
@@ -135,7 +141,7 @@ impl<'a> Run<'a> {
             hidden: hidden.clone(),
             view: view.clone(),
             replaying: options.replay.is_some(),
-            is_open_ended: !options.checkpoints.is_empty(),
+            is_open_ended: options.holds_rams(),
             split_windows: options.split_windows,
         };
         let mut sim = Sim::new(scenario, origin.plan, setup)?;
@@ -158,8 +164,20 @@ impl<'a> Run<'a> {
             hosts.iter_mut().for_each(|it| it.watch_files());
             sim.listen(Some(Topic::All));
         }
+        let (tracker, now) = (Arc::new(Tracker::new(scenario, options)), sim.now);
+        let team = options.ranks.as_ref().map(|it| it.team.clone());
         Ok(Self {
-            saver: Saver::new(options, home.clone(), recorder.clone(), hidden, sim.now),
+            saver: Saver::new(
+                options,
+                home.clone(),
+                recorder.clone(),
+                tracker.clone(),
+                hidden,
+                now,
+            ),
+            watch: Watch::new(options.watch_memory, now, tracker.clone(), team),
+            tracker,
+            next_move: Time::MAX,
             recorder,
             sim,
             home,
@@ -187,6 +205,7 @@ impl<'a> Run<'a> {
         let saving = self.effort.checkpoints.iter().map(|it| it.wall).sum();
         self.effort.work = crew.work(self.effort.running.saturating_sub(saving));
         self.effort.work.memory_bytes = self.control.memory.load(Relaxed);
+        self.effort.watched = self.watch.close();
 
         self.control.enter(Phase::Stopping);
         // Before the last output, as it may make room on a full disk.
@@ -243,7 +262,7 @@ impl<'a> Run<'a> {
     /// Skips to the next time that anything may happen. Returns false at the end of the run.
     #[inline]
     pub fn advance(&mut self, brake: Brake) -> bool {
-        let goes_on = self.sim.advance(brake.no_later_than(self.saver.due));
+        let goes_on = self.sim.advance(brake.no_later_than(self.next_pause()));
         self.control.reach(self.sim.now);
         goes_on
     }
@@ -254,12 +273,13 @@ impl<'a> Run<'a> {
             return Ok(false);
         }
         self.save_if_due()?;
+        self.watch_if_due()?;
         self.sim.take_events()?;
         Ok(true)
     }
 
     pub fn window(&mut self, brake: Brake) -> Result<(), Ending> {
-        self.sim.window(brake.no_later_than(self.saver.due))?;
+        self.sim.window(brake.no_later_than(self.next_pause()))?;
         let is_idle = self.sim.ran().is_empty();
         self.effort.windows += u64::from(!is_idle);
         self.write_out(is_idle)
@@ -280,13 +300,27 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// The next event or checkpoint. No horizon may pass it.
+    /// The next checkpoint, scan of memory or migration.
+    #[inline]
+    fn next_pause(&self) -> Time {
+        self.saver.due.min(self.watch.due).min(self.next_move)
+    }
+
+    /// That, or the next event. No horizon may pass it.
     pub fn next_planned(&self) -> Time {
-        self.sim.next_event().min(self.saver.due)
+        self.sim.next_event().min(self.next_pause())
     }
 
     pub fn save_if_due(&mut self) -> Result<(), Ending> {
         self.saver.save_if_due(&mut self.sim, &mut self.archive)
+    }
+
+    #[inline]
+    pub fn watch_if_due(&mut self) -> Result<(), Ending> {
+        if self.sim.now < self.watch.due {
+            return Ok(());
+        }
+        self.watch.take_turn(&mut self.sim, &self.home.path())
     }
 
     pub fn last_window(&mut self) -> Result<(), Ending> {

@@ -97,10 +97,20 @@ impl Crew {
         self.restaff(Staffing::shared(usable.len().min(hosts)), usable);
     }
 
+    /// Starts afresh in mid run, for another number of `hosts`.
+    pub fn reassemble(&mut self, hosts: usize) {
+        self.assemble(hosts);
+        self.manage();
+    }
+
     /// From now on, the staffing follows the load.
     pub fn follow_load(&mut self) {
         self.clock = cpu::clock();
         (self.turns, self.work, self.in_turns) = Default::default();
+        self.manage();
+    }
+
+    fn manage(&mut self) {
         if !self.cpus.fixed {
             let guests = self.floor.homes.len();
             self.manager = Some(Manager::new(self.staffing, guests, self.seats.len()));

@@ -1,5 +1,6 @@
 //! How a caller sets a run up.
 
+mod duties;
 mod schedule;
 
 use std::fmt;
@@ -11,10 +12,12 @@ use std::thread::available_parallelism;
 use netlapse_content::Cluster;
 use netlapse_inputs::pack::Pack;
 use netlapse_outcome::{Ending, Pace};
+use netlapse_units::Span;
 
 use crate::share::Share;
 use crate::team::Ranks;
 
+pub use duties::Duties;
 pub use schedule::Schedule;
 
 /// Is called once, at time zero or where a resumed run goes on, while no guest runs. It may rename
@@ -66,6 +69,10 @@ pub struct Options {
     /// Acts as if the CPU had none of these features.
     pub lacking: Vec<String>,
     pub checkpoints: Schedule,
+    /// Keeps the page index current at this interval, which is above zero.
+    pub watch_memory: Option<Span>,
+    /// They count only with `ranks`.
+    pub duties: Duties,
     /// From [`Options::join`].
     pub ranks: Option<Ranks>,
     /// Its driver follows the news, so it writes nothing but `/out`.
@@ -88,6 +95,11 @@ impl Options {
             is_watched: true,
             ..Self::default()
         }
+    }
+
+    /// Whether anything may read the guests' memory.
+    pub(crate) fn holds_rams(&self) -> bool {
+        self.duties.has_moves() || self.watch_memory.is_some() || !self.checkpoints.is_empty()
     }
 
     /// How many threads hash, pack and unpack pages. The calling thread must not be pinned.

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use netlapse_content::{FOLDER, Memory, Store};
+use netlapse_content::{FOLDER, Memory, Store, parts};
 use netlapse_guest::Programs;
 use netlapse_inputs::pack::Pack;
 use netlapse_inputs::{Hash, Manifest, Name};
@@ -68,6 +68,16 @@ impl Resumption {
         Self::read(given, at, lacking, true, Some(pack.clone()))
     }
 
+    /// The same for a `copy` of the folder that the user has `given`.
+    pub(crate) fn open_as(
+        copy: &Path,
+        given: &Path,
+        at: Option<Time>,
+        lacking: &[String],
+    ) -> Result<Self, Error> {
+        Self::read_as(copy, given, at, lacking, true, None)
+    }
+
     /// The files of its store, up to its own.
     pub fn files(&self) -> Vec<&Path> {
         self.store.excerpt(&[]).into_iter().map(|it| it.0).collect()
@@ -79,9 +89,20 @@ impl Resumption {
         at: Option<Time>,
         lacking: &[String],
         is_whole: bool,
+        pack: Option<Arc<Pack>>,
+    ) -> Result<Self, Error> {
+        Self::read_as(given, given, at, lacking, is_whole, pack)
+    }
+
+    fn read_as(
+        given: &Path,
+        shown: &Path,
+        at: Option<Time>,
+        lacking: &[String],
+        is_whole: bool,
         mut pack: Option<Arc<Pack>>,
     ) -> Result<Self, Error> {
-        let refusal = |why| format!("cannot resume {}: {why}", given.display());
+        let refusal = |why| format!("cannot resume {}: {why}", shown.display());
         let (usage, machine) = (
             |why| Error::Usage(refusal(why)),
             |why| Error::Machine(refusal(why)),
@@ -92,6 +113,8 @@ impl Resumption {
         if folder.ends_with(FOLDER) && !store.exists() {
             store = given.to_owned();
             folder.pop();
+        } else if !store.exists() && !parts::find(given)?.is_empty() {
+            store = given.to_owned();
         }
         let (store, threads) = (Store::open(&store, at)?, Options::default().threads());
         // Now, before an earlier output folder is replaced for nothing.

@@ -1,13 +1,12 @@
 //! Takes checkpoints.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
-use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 
-use netlapse_content::{self as content, Bytes, FOLDER, Saved, SparseFile, Writer};
+use netlapse_content::live::Live;
+use netlapse_content::{self as content, Alone, Bytes, FOLDER, Saved, SparseFile, Writer};
 use netlapse_guest::cpu;
 use netlapse_inputs::Recorder;
 use netlapse_outcome::{CheckpointTaken, Ending};
@@ -18,13 +17,13 @@ use super::needs::{Needs, UsedFile};
 use super::path::RawPath;
 use super::run::{SavedRun, SavedSim, Settings};
 use super::{blobs, files};
-use crate::crew::no_thread;
 use crate::jobs::command_name;
 use crate::kinds::is_measured;
 use crate::options::Options;
 use crate::sim::{Sim, Snapshot, Survey, Used};
 use crate::sink::layout::{files_folder, host_folder, stream_name};
 use crate::sink::{Home, HostFolders};
+use crate::tracking::{self, Rams, Tracker};
 
 /// Where a run's checkpoints go.
 pub trait Archive: Send {
@@ -33,10 +32,12 @@ pub trait Archive: Send {
     fn gather(&mut self, sim: &mut Sim<'_>, used: Used)
     -> Result<Option<(Snapshot, Used)>, Ending>;
 
+    /// `live` has just scanned the hosts among the `images`.
     fn write(
         &mut self,
         store: &Path,
         images: &content::Snapshot<'_>,
+        live: &mut Live,
         threads: NonZeroUsize,
     ) -> Result<Saved, Ending>;
 }
@@ -60,13 +61,16 @@ impl Archive for Local {
         &mut self,
         store: &Path,
         images: &content::Snapshot<'_>,
+        live: &mut Live,
         threads: NonZeroUsize,
     ) -> Result<Saved, Ending> {
         let writer = match &mut self.0 {
             Some(writer) => writer,
             none => none.insert(Writer::create(store)?),
         };
-        Ok(writer.save(images, threads)?)
+        live.publish(&Alone)?;
+        let tables = Vec::from_iter((0..).map_while(|host| live.table(host)));
+        Ok(writer.save_scanned(images, &tables, threads)?)
     }
 }
 
@@ -80,16 +84,15 @@ pub struct Saver<'a> {
     recorder: Arc<Recorder>,
     /// The output folders that guests do not see.
     hidden: Vec<PathBuf>,
-    threads: NonZeroUsize,
-    cpus: Vec<usize>,
+    tracker: Arc<Tracker>,
 }
 
 impl<'a> Saver<'a> {
-    /// The calling thread must not be pinned.
     pub fn new(
         options: &'a Options,
         home: Arc<Home>,
         recorder: Arc<Recorder>,
+        tracker: Arc<Tracker>,
         hidden: Vec<PathBuf>,
         start: Time,
     ) -> Self {
@@ -100,8 +103,7 @@ impl<'a> Saver<'a> {
             home,
             recorder,
             hidden,
-            threads: options.threads(),
-            cpus: cpu::allowed(),
+            tracker,
         }
     }
 
@@ -118,6 +120,7 @@ impl<'a> Saver<'a> {
             time: sim.now,
             pages: saved.pages,
             new_pages: saved.new_pages,
+            pages_sent: saved.pages_sent,
             bytes: saved.bytes,
             wall: sim.fleet.crew.end_pause() - began,
         });
@@ -129,15 +132,13 @@ impl<'a> Saver<'a> {
         let Survey { free, used } = sim.survey()?;
         self.recorder.audit(&|| false)?;
         let whole = archive.gather(sim, used)?;
-        let (fleet, on) = (&sim.fleet, sim.hosts_on().into_iter());
-        let rams: BTreeMap<_, _> = on.map(|host| (host, fleet.ram(host))).collect();
-        let mut images = content::Snapshot::new(sim.now);
-        let hosts = sim.scenario.hosts().zip(free);
-        for ((id, node, host), free) in hosts.filter(|((id, ..), _)| sim.share.holds(*id)) {
-            match rams.get(&id) {
-                Some(ram) => images.host(&node.name, SparseFile::new(ram, free)?),
-                None => images.host(&node.name, Bytes::new(Vec::new())),
-            }
+        let (rams, tracker, schedule) = (Rams::of(sim), &self.tracker, &self.options.checkpoints);
+        let (memories, mut pages) = (rams.memories(free)?, tracker.pages());
+        pages.is_tracking |= schedule.on_demand || schedule.after(sim.now) <= sim.scenario.until;
+        tracker.scan_all(&mut pages, sim, &memories)?;
+        let (fleet, mut images) = (&sim.fleet, content::Snapshot::new(sim.now));
+        for (id, node, host) in sim.scenario.hosts().filter(|it| sim.share.holds(it.0)) {
+            images.host(&node.name, &*memories[&id]);
             if let Some(disk) = fleet.disks.get(&id) {
                 images.blob(blobs::disk(&node.name), SparseFile::new(disk.file(), [])?);
             }
@@ -152,7 +153,8 @@ impl<'a> Saver<'a> {
             images.blob(blobs::STATE, Bytes::new(state));
         }
         let store = self.home.path().join(FOLDER);
-        unpinned(&self.cpus, || archive.write(&store, &images, self.threads))
+        let live = &mut pages.live;
+        tracker.unpinned(|| archive.write(&store, &images, live, tracker.threads))
     }
 
     /// Also adds the output so far to the `images`.
@@ -201,7 +203,7 @@ impl<'a> Saver<'a> {
 
 /// What stays the same through a run, and so is stored once.
 fn add_constants<'s>(sim: &'s Sim<'_>, images: &mut content::Snapshot<'s>) -> Result<(), Ending> {
-    let (programs, nodes) = (&sim.fleet.programs, &sim.scenario.nodes);
+    let programs = &sim.fleet.programs;
     images.blob(blobs::KERNEL, SparseFile::new(&programs.kernel, [])?);
     for (index, kernel) in programs.own_kernels.iter().enumerate() {
         images.blob(blobs::own_kernel(index), SparseFile::new(kernel, [])?);
@@ -209,26 +211,8 @@ fn add_constants<'s>(sim: &'s Sim<'_>, images: &mut content::Snapshot<'s>) -> Re
     images.blob(blobs::AGENT, SparseFile::new(&programs.agent, [])?);
     let scenario = encode_scenario(sim.amended()).map_err(Ending::Failed)?;
     images.blob(blobs::SCENARIO, Bytes::new(scenario));
-    for group in &sim.scenario.groups {
-        if group.members.iter().any(|&id| nodes[id].host().is_some()) {
-            let members = group.members.iter().map(|&id| &nodes[id].name);
-            images.group(&group.name, members);
-        }
+    for group in tracking::groups(sim.scenario) {
+        images.group(group.name, group.members);
     }
     Ok(())
-}
-
-/// A writer's threads would inherit the coordinator's one CPU.
-fn unpinned<T: Send>(
-    cpus: &[usize],
-    work: impl FnOnce() -> Result<T, Ending> + Send,
-) -> Result<T, Ending> {
-    thread::scope(|scope| {
-        let working = thread::Builder::new().spawn_scoped(scope, || {
-            cpu::allow(cpus);
-            work()
-        });
-        let joined = working.map_err(no_thread)?.join();
-        joined.unwrap_or_else(|panic| resume_unwind(panic))
-    })
 }

@@ -11,6 +11,7 @@ mod fleet;
 mod harm;
 mod journals;
 mod ledger;
+mod moving;
 mod news;
 mod parts;
 mod power;
@@ -24,6 +25,7 @@ mod windows;
 
 pub use commands::Command;
 pub use fleet::Disks;
+pub use moving::Arrival;
 pub use news::{News, Output, Step, Topic};
 pub use parts::{Setup, Sim};
 pub use snapshot::{Memories, Snapshot, Survey, Used};

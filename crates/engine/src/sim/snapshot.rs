@@ -90,20 +90,29 @@ impl Sim<'_> {
         let Memories { rams, disks } = recall(self, &hosts)?;
         self.fleet.disks = disks;
         self.fleet.crew.assemble(self.hosts().len());
-        let launches = hosts.iter().zip(rams);
-        let launches = launches.map(|(&host, ram)| self.launch_of(host, Ram::Ready(ram)));
-        self.fleet.launch(launches.collect())?;
-        let all = Vec::from_iter(0..self.scenario.host_count());
-        all.iter().for_each(|&it| self.fleet.channels[it].halt());
-        for &host in &hosts {
+        let all = 0..self.scenario.host_count();
+        all.for_each(|it| self.fleet.channels[it].halt());
+        let mut inboxes = snapshot.inboxes;
+        let guests = hosts.iter().zip(rams);
+        let guests = guests.map(|(&host, ram)| (host, ram, std::mem::take(&mut inboxes[host])));
+        self.revive(guests.collect())
+    }
+
+    /// Starts new guests on the RAM and the inboxes that others have left now.
+    pub(super) fn revive(&mut self, guests: Vec<(NodeId, File, Vec<u8>)>) -> Result<(), Ending> {
+        let (mut hosts, mut launches) = (Vec::new(), Vec::new());
+        for (host, ram, inbox) in guests {
+            launches.push(self.launch_of(host, Ram::Ready(ram)));
             let channel = &mut self.fleet.channels[host];
             channel.restart(self.state.hosts[host].life.booted.as_nanos());
-            channel.put_back(&snapshot.inboxes[host]);
+            channel.put_back(&inbox);
             // Nothing is due in this turn, but it has the guest tell when its next step is.
             channel.open(channel_time(self.now));
+            hosts.push(host);
         }
+        self.fleet.launch(launches)?;
         self.take_turns(&hosts)?;
-        self.reckon(&all);
+        self.reckon(&Vec::from_iter(0..self.scenario.host_count()));
         Ok(())
     }
 }

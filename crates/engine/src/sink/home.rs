@@ -29,6 +29,11 @@ impl Home {
         self.places().out.clone()
     }
 
+    /// The folder of the recording that the run replays.
+    pub fn replay(&self) -> Option<PathBuf> {
+        self.places().replay.clone()
+    }
+
     /// A recording in the folder has moved with it.
     pub fn move_to(&self, Places { out, replay }: Places) {
         let mut places = self.places();

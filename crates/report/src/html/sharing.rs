@@ -35,8 +35,24 @@ impl Figures {
         let pages = summary.checkpoints.iter().map(|it| it.pages).max()?;
         let affordable = usize::try_from(PAGES / pages.max(1)).unwrap_or(usize::MAX);
         let mut figures = Self::default();
-        if let Err(error) = figures.read(folder, affordable.clamp(1, CHECKPOINTS)) {
-            figures.problem = Some(error.to_string());
+        match (
+            figures.read(folder, affordable.clamp(1, CHECKPOINTS)),
+            &summary.ranks,
+        ) {
+            (Ok(()), _) => {}
+            // The other parts are on other machines.
+            (Err(content::Error::TooFewParts { .. }), Some(ranks)) => {
+                let samples = ranks.sharing.iter().map(|it| {
+                    let counts = Counts {
+                        pages: it.pages,
+                        distinct_within_hosts: it.distinct_within_hosts,
+                        distinct: it.distinct,
+                    };
+                    (it.virtual_seconds, counts)
+                });
+                figures.samples = samples.collect();
+            }
+            (Err(error), _) => figures.problem = Some(error.to_string()),
         }
         Some(figures)
     }

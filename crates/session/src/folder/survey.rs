@@ -84,7 +84,8 @@ impl Survey {
         match (old, new) {
             (Some(Part::File), _) if !is_folder => {
                 self.has_run = true;
-                let is_whole = inner.extension().is_some_and(|it| it == "checkpoint");
+                let is_whole = inner.extension().is_some_and(|it| it == "checkpoint")
+                    || inner.ends_with(netlapse_content::parts::POINTER);
                 self.has_checkpoints |= inner.starts_with(CHECKPOINTS) && is_whole;
             }
             (Some(Part::Tree), _) => {

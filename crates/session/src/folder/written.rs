@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use netlapse_content::FOLDER as CHECKPOINTS;
+use netlapse_content::parts::POINTER;
 use netlapse_report::html::FILE as REPORT;
 use netlapse_scenario::Scenario;
 use serde::Deserialize;
@@ -179,6 +180,7 @@ fn known_by_name(parts: &[&str], has_host: impl Fn(&str) -> bool) -> Option<Part
     let pieces = Vec::from_iter(parts.last()?.split('.'));
     match (parts, &pieces[..]) {
         ([name], _) if LATE.contains(name) => Some(Part::File),
+        ([netlapse_engine::SOCKET] | [CHECKPOINTS, POINTER], _) => Some(Part::File),
         ([".unpacked"], _) => Some(Part::Tree),
         ([CHECKPOINTS], _) => Some(Part::Shared),
         ([CHECKPOINTS, _], [number, "checkpoint" | "draft"]) if is_number(number) => {

@@ -1,17 +1,19 @@
 //! What every rank does, in the same order. Only rank 0 gets a conclusion.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use netlapse_engine::ranks::{Cluster, Team, check_likeness};
+use netlapse_engine::ranks::{Cluster, Parts, Team, check_likeness};
 use netlapse_engine::{Ending, Options, Resumption};
 use netlapse_scenario::Scenario;
+use netlapse_units::Time;
 
+use super::duties::Tasks;
 use super::spread::Spread;
 use crate::context::Context;
 use crate::folder;
 use crate::run::{Conclusion, Run, Settings};
-use crate::start::{Origin, Start};
+use crate::start::{Branch, Origin, Start};
 use crate::status::{Failure, Status};
 
 /// Every rank reads the scenario for itself, with `load`.
@@ -19,7 +21,7 @@ pub fn run(
     team: &Arc<Team>,
     load: impl FnOnce() -> Result<Start, Failure>,
     settings: &Settings,
-    spread: &Spread,
+    (spread, tasks): (&Spread, &Tasks),
     context: &Context<'_>,
 ) -> Result<Option<Conclusion>, Failure> {
     let leads = team.rank() == 0;
@@ -35,7 +37,10 @@ pub fn run(
     {
         loaded.0.date = date;
     }
-    let mut seat = Seat::take(team, leads.then_some(&start), settings, spread, context)?;
+    let first = leads.then_some(&start);
+    let duties = phase(team, || tasks.agree(team, first, settings))?;
+    let mut seat = Seat::take(team, first, settings, spread, context)?;
+    seat.options().duties = duties;
 
     let (origin, options) = (&start.origin, seat.options());
     let ready = origin.add_kernel(options, context).map_err(Ending::from);
@@ -45,26 +50,37 @@ pub fn run(
     }
 }
 
-/// Only rank 0 reads the checkpoint, with `open`. All act as if their CPU had none of the features
-/// in `lacking`.
+/// The checkpoint to go on from, as [`Start::reopen`] takes it. Rank 0's holds.
+pub struct Reopening<'a> {
+    pub source: &'a Path,
+    pub at: Option<Time>,
+    pub branch: Branch,
+}
+
 pub fn resume(
     team: &Arc<Team>,
-    open: impl FnOnce() -> Result<Start, Failure>,
-    lacking: &[String],
+    Reopening { source, at, branch }: Reopening<'_>,
     settings: &Settings,
-    spread: &Spread,
+    (spread, tasks): (&Spread, &Tasks),
     context: &Context<'_>,
 ) -> Result<Option<Conclusion>, Failure> {
+    let (lacking, mut scratch) = (&settings.lacking, None);
+    let make_scratch = || Ok(scratch.insert(Scratch::make(spread)?).0.clone());
+    let parts = team.together(Parts::find(team, source, make_scratch))?;
     let (start, owners) = phase(team, || {
-        if team.rank() > 0 {
-            return Ok((None, Vec::new()));
-        }
-        let start = open()?;
+        let opened = parts.as_ref().map(|it| it.open(team, source, at, lacking));
+        let start = match opened.transpose()?.flatten() {
+            _ if team.rank() > 0 => return Ok((None, Vec::new())),
+            Some(from) => Start::resume(from, &branch)?,
+            None => Start::reopen(source, at, lacking, &branch)?,
+        };
         check(&start, settings)?;
         let owners = spread.owners(start.scenario(), team.size(), settings)?;
         Ok((Some(start), owners))
     })?;
+    let duties = phase(team, || tasks.agree(team, start.as_ref(), settings))?;
     let mut seat = Seat::take(team, start.as_ref(), settings, spread, context)?;
+    seat.options().duties = duties;
 
     let opened = start.and_then(|start| match start.origin {
         Origin::Checkpoint(from) => Some(*from),
@@ -73,7 +89,7 @@ pub fn resume(
     let options = seat.options();
     let prepare = || {
         let owners = team.follow(owners)?;
-        let from = Resumption::hand_out(team, opened, &owners, &options.out)?;
+        let from = Resumption::hand_out(team, opened, parts.as_ref(), &owners, &options.out)?;
         let origin = Origin::Checkpoint(Box::new(from));
         origin.add_kernel(options, context)?;
         join(team, &origin, options, owners, lacking).map(|()| origin)
@@ -147,14 +163,10 @@ impl<'a> Seat<'a> {
                 let run = Run::claim(start, &start.name, settings, context)?;
                 return Ok(Self::Leader(Box::new(run)));
             }
-            let parent = &spread.scratch;
-            let scratch = folder::make_scratch(parent).map_err(|error| {
-                let parent = parent.display();
-                Status::Machine.because(format!("cannot use {parent} as --scratch: {error}"))
-            })?;
+            let scratch = Scratch::make(spread)?;
             Ok(Self::Other {
-                options: Box::new(settings.options(scratch.clone())),
-                _scratch: Scratch(scratch),
+                options: Box::new(settings.options(scratch.0.clone())),
+                _scratch: scratch,
             })
         })
     }
@@ -189,6 +201,16 @@ impl<'a> Seat<'a> {
             Self::Leader(run) => Ok(Some(run.give_up(ending, scenario))),
             Self::Other { .. } => Err(ending.into()),
         }
+    }
+}
+
+impl Scratch {
+    fn make(spread: &Spread) -> Result<Self, Failure> {
+        let parent = &spread.scratch;
+        folder::make_scratch(parent).map(Self).map_err(|error| {
+            let parent = parent.display();
+            Status::Machine.because(format!("cannot use {parent} as --scratch: {error}"))
+        })
     }
 }
 

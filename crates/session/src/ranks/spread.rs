@@ -52,7 +52,11 @@ impl Spread {
     }
 }
 
-fn pin(scenario: &Scenario, text: &str, ranks: usize) -> Result<(Vec<NodeId>, usize), String> {
+pub(super) fn pin(
+    scenario: &Scenario,
+    text: &str,
+    ranks: usize,
+) -> Result<(Vec<NodeId>, usize), String> {
     let (name, rank) = text.split_once('=').ok_or("expected NAME=RANK")?;
     let rank = rank.parse().ok().filter(|&rank| rank < ranks);
     let rank = rank.ok_or_else(|| format!("expected a rank from 0 to {}", ranks - 1))?;

@@ -9,7 +9,7 @@ use netlapse_outcome::{Costs, Effort, Ending, Limit, NodeCost, RankCost};
 use netlapse_scenario::{NodeId, Scenario};
 use serde::{Deserialize, Serialize};
 
-use crate::team::{Ranks, Team};
+use crate::team::Team;
 
 /// One rank's work in one round.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -95,6 +95,11 @@ impl Meter {
         self.divisible += share * (count / 2);
     }
 
+    /// By host: what it has cost on this rank.
+    pub fn loads(&self) -> &[Duration] {
+        &self.loads
+    }
+
     pub fn note_limits(&mut self, scenario: &Scenario, network: &Network) {
         let least = network.limit(scenario).map(|it| Limit {
             latency: it.latency,
@@ -107,7 +112,8 @@ impl Meter {
     /// Makes rank 0's `effort` that of all ranks.
     pub fn collect(
         &mut self,
-        Ranks { team, owners, .. }: &Ranks,
+        team: &Team,
+        owners: &[usize],
         scenario: &Scenario,
         effort: &mut Effort,
     ) -> Result<(), Ending> {
@@ -116,7 +122,8 @@ impl Meter {
             workers: effort.workers,
             ..self.own.clone()
         };
-        let loads = (0..self.loads.len()).filter(|&host| owners[host] == team.rank());
+        let loads = (0..self.loads.len())
+            .filter(|&host| owners[host] == team.rank() || !self.loads[host].is_zero());
         let loads: Vec<_> = loads.map(|host| (host, self.loads[host])).collect();
         let standstills = team.gather(std::mem::take(&mut effort.standstills))?;
         effort.standstills = standstills.concat();
@@ -141,7 +148,7 @@ impl Meter {
             effort.turns += turns;
             costs.ranks.push(rank);
             for (host, load) in loads {
-                costs.nodes[host].load = Some(load);
+                *costs.nodes[host].load.get_or_insert_default() += load;
             }
         }
         effort.ranks = Some(costs);

@@ -56,6 +56,12 @@ impl Parcel {
         Ok(parcel)
     }
 
+    /// For a file that the receiver has already.
+    pub fn into_patch(mut self) -> Self {
+        self.label.is_made = true;
+        self
+    }
+
     /// The folder `top` under `root`, to take the place of the receiver's.
     pub fn tree(root: &Path, top: &Path) -> Result<Vec<Self>, Ending> {
         let entries = files::list(root, top)?.into_iter();

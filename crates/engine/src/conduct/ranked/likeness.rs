@@ -52,6 +52,7 @@ pub fn check_likeness(
 fn shared_flags(options: &Options) -> String {
     let (at, every) = (&options.checkpoints.at, options.checkpoints.every);
     let mut flags = Vec::from_iter(options.pcap.then(|| "--pcap".to_owned()));
+    flags.extend((options.watch_memory).map(|span| format!("--watch-memory {span}")));
     flags.extend(at.iter().map(|time| format!("--checkpoint-at {time}")));
     flags.extend(every.map(|span| format!("--checkpoint-every {span}")));
     flags.extend(options.pace.map(|it| format!("--pace {}", it.ratio())));

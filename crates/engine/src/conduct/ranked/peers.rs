@@ -17,14 +17,16 @@ use super::pacer::Pacer;
 use super::reach::Reach;
 use crate::conduct::paced::Reading;
 use crate::conduct::run::Run;
+use crate::options::Duties;
 use crate::sim::{News, Sim, Topic};
 use crate::sink::{Home, Written};
 use crate::supervisor::Fact;
 use crate::team::{Ranks, Team};
+use crate::watch::Question;
 
 /// What a rank keeps from one round to the next. None of it can change a result.
 pub struct Peers<'a> {
-    pub(super) ranks: &'a Ranks,
+    pub(super) duties: &'a Duties,
     pub(super) team: &'a Team,
     pub(super) scenario: &'a Scenario,
     pub(super) home: Arc<Home>,
@@ -35,6 +37,7 @@ pub struct Peers<'a> {
     pub(super) meter: Meter,
     pub(super) pacer: Option<Pacer>,
     pub(super) writer: Option<SpreadWriter>,
+    question: Arc<Question>,
     /// The output for rank 0.
     relayed: Receiver<Written>,
     /// By rank. It holds a batch between rounds only after one that some rank failed in.
@@ -59,6 +62,8 @@ pub struct Outlook {
     pub next: Time,
     /// The earliest that a frame in a later batch can reach the receiver.
     pub promise: Time,
+    /// Whether a question about memory waits for all ranks.
+    pub is_asked: bool,
 }
 
 impl<'a> Peers<'a> {
@@ -67,7 +72,7 @@ impl<'a> Peers<'a> {
         sim.listen(Some(Topic::Facts));
         reach.measure(&sim.network.cuts(), ranks.team.size());
         Self {
-            ranks,
+            duties: &run.options.duties,
             team: &ranks.team,
             scenario: sim.scenario,
             home: run.home.clone(),
@@ -77,6 +82,7 @@ impl<'a> Peers<'a> {
             meter: Meter::new(sim.scenario.host_count()),
             pacer: None,
             writer: None,
+            question: run.watch.question.clone(),
             relayed,
             unsent: Vec::new(),
         }
@@ -109,6 +115,7 @@ impl<'a> Peers<'a> {
         }
 
         let (mut next, mut promise, mut written) = (Time::MAX, Time::MAX, Ok(()));
+        let is_asked = batches[0].last().is_some_and(|it| it.outlook.is_asked);
         for batch in batches.into_iter().flatten() {
             next = next.min(batch.outlook.next);
             promise = promise.min(batch.outlook.promise);
@@ -122,7 +129,11 @@ impl<'a> Peers<'a> {
             }
         }
         written?;
-        Ok(Outlook { next, promise })
+        Ok(Outlook {
+            next,
+            promise,
+            is_asked,
+        })
     }
 
     fn pack(&mut self, sim: &mut Sim<'_>, own: Time, batches: &mut [Vec<Batch>]) {
@@ -135,6 +146,7 @@ impl<'a> Peers<'a> {
         firsts[team.rank()] = own;
         let firsts: Vec<_> = (0..).zip(firsts).filter(|it| it.1 < Time::MAX).collect();
         let next = firsts.iter().map(|it| it.1).min().unwrap_or(Time::MAX);
+        let is_asked = self.question.is_asked();
         let (mut output, work) = (
             Vec::from_iter(self.relayed.try_iter()),
             self.meter.end_work(),
@@ -144,7 +156,11 @@ impl<'a> Peers<'a> {
             let effects = (firsts.iter()).map(|&(at, time)| time + self.reach.between(at, to));
             let promise = effects.min().unwrap_or(Time::MAX);
             batches.push(Batch {
-                outlook: Outlook { next, promise },
+                outlook: Outlook {
+                    next,
+                    promise,
+                    is_asked,
+                },
                 mail: take(mail),
                 facts: Vec::from_iter(facts.iter().filter(|_| to != team.rank()).cloned()),
                 output: take(&mut output),

@@ -34,11 +34,11 @@ pub struct Wishes {
     pub loads: BTreeMap<NodeId, u64>,
 }
 
-struct Graph<'a> {
+pub(super) struct Graph<'a> {
     ranks: usize,
     pins: &'a BTreeMap<NodeId, usize>,
     /// By node.
-    loads: Vec<u64>,
+    pub loads: Vec<u64>,
     neighbours: Vec<Vec<NodeId>>,
     /// Each link's least delay over the run, and its ends, in that order.
     links: Vec<(Span, [NodeId; 2])>,
@@ -63,9 +63,7 @@ pub fn foresee(scenario: &Scenario, ranks: usize) -> (Vec<usize>, Span) {
 }
 
 fn choose(graph: &Graph<'_>) -> Vec<usize> {
-    let mut thresholds: Vec<_> = graph.links.iter().map(|&(delay, _)| delay).collect();
-    thresholds.dedup_by(|later, first| *later <= *first + *first / 4);
-    thresholds.push(Span::MAX);
+    let thresholds = graph.thresholds();
     // An ATM switch is large, and may still do better beside its neighbours.
     let larges = &[LARGE, 1][..1 + usize::from(!graph.tolls.is_empty())];
     let trials =
@@ -76,7 +74,7 @@ fn choose(graph: &Graph<'_>) -> Vec<usize> {
 }
 
 impl<'a> Graph<'a> {
-    fn new(scenario: &Scenario, ranks: usize, wishes: &'a Wishes) -> Self {
+    pub fn new(scenario: &Scenario, ranks: usize, wishes: &'a Wishes) -> Self {
         let mut neighbours = vec![Vec::new(); scenario.all_names().count()];
         let ends = scenario.links.iter().map(|link| link.ends);
         let mut links: Vec<_> = least_delays(scenario).into_iter().zip(ends).collect();
@@ -146,8 +144,16 @@ impl<'a> Graph<'a> {
         }
     }
 
+    /// The delays that are worth a try, from the shortest.
+    pub fn thresholds(&self) -> Vec<Span> {
+        let mut thresholds: Vec<_> = self.links.iter().map(|&(delay, _)| delay).collect();
+        thresholds.dedup_by(|later, first| *later <= *first + *first / 4);
+        thresholds.push(Span::MAX);
+        thresholds
+    }
+
     /// By node, the node that stands for its cluster; and by that node, the cluster's pin.
-    fn clusters(&self, threshold: Span) -> (Vec<NodeId>, Vec<Option<usize>>) {
+    pub fn clusters(&self, threshold: Span) -> (Vec<NodeId>, Vec<Option<usize>>) {
         fn root(parents: &mut [NodeId], mut node: NodeId) -> NodeId {
             while parents[node] != node {
                 parents[node] = parents[parents[node]];
@@ -214,7 +220,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The busiest rank's load, with the rounds that the shortest cut link makes.
-    fn cost(&self, owners: &[usize]) -> u128 {
+    pub fn cost(&self, owners: &[usize]) -> u128 {
         let mut dealt = vec![0; self.ranks];
         for (&rank, &load) in owners.iter().zip(&self.loads) {
             dealt[rank] += u128::from(load);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+use netlapse_content::live::{Live, Query};
 use netlapse_content::{self as content, Cluster, Saved, SpreadWriter};
 use netlapse_net::Network;
 use netlapse_outcome::Ending;
@@ -15,8 +16,9 @@ use crate::conduct::run::Run;
 use crate::save::{Archive, SavedHost};
 use crate::sim::{Sim, Snapshot, Used};
 use crate::sink::layout::files_folder;
+use crate::watch;
 
-/// The store is an ordinary one, on rank 0.
+/// The store is an ordinary one on rank 0, or has a part on each rank.
 impl Archive for Peers<'_> {
     fn gather(
         &mut self,
@@ -35,16 +37,21 @@ impl Archive for Peers<'_> {
         &mut self,
         store: &Path,
         images: &content::Snapshot<'_>,
+        live: &mut Live,
         threads: NonZeroUsize,
     ) -> Result<Saved, Ending> {
         let writer = match &mut self.writer {
             Some(writer) => writer,
-            none => none.insert(SpreadWriter::create(store, self.team.rank())?),
+            none => none.insert(match &self.duties.store {
+                Some((parts, copies)) => SpreadWriter::in_parts(self.team, store, parts, *copies)?,
+                None => SpreadWriter::create(store, self.team.rank())?,
+            }),
         };
         let hosts = self.scenario.hosts().map(|(id, node, _)| (&*node.name, id));
         let ids: BTreeMap<_, _> = hosts.collect();
-        let saved = writer.save(self.team, images, |name| ids[name], threads)?;
-        let (saved, sharing) = saved.unwrap_or_default();
+        let saved = writer.save(self.team, live, images, |name| ids[name], threads)?;
+        let answer = live.answer(self.team, &Query::default())?;
+        let sharing = answer.unwrap_or_default().sharing;
         self.meter.costs.sharing.push((self.settled, sharing));
         Ok(saved)
     }
@@ -84,7 +91,8 @@ impl Peers<'_> {
                 }
             }
         }
-        self.meter.collect(self.ranks, sim.scenario, effort)
+        (effort.watched.as_mut()).map_or(Ok(()), |it| watch::add_up(self.team, it))?;
+        (self.meter).collect(self.team, sim.share.owners(), sim.scenario, effort)
     }
 
     /// Makes rank 0's output folder what a single process would have.

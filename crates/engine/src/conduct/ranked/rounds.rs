@@ -10,6 +10,7 @@ use netlapse_guest::cpu;
 use netlapse_outcome::Ending;
 use netlapse_units::Time;
 
+use super::moves::Moves;
 use super::peers::{Outlook, Peers};
 use crate::conduct::run::{Conductor, Run};
 use crate::sim::{Brake, Sim};
@@ -27,6 +28,8 @@ impl Conductor for Peers<'_> {
             pacer.start(team, run)?;
         }
         self.meter.start(team);
+        let mut moves = Moves::new(self.duties, run.sim.now);
+        run.next_move = moves.due();
         let mut round = 0_u64;
         loop {
             // Often while programs load, and then ever more rarely.
@@ -38,7 +41,14 @@ impl Conductor for Peers<'_> {
             run.sim.check()?;
             let paced = self.pacer.as_mut().map(|it| it.promise(&run.sim));
             let own = run.sim.next_work().min(paced.unwrap_or(Time::MAX));
-            let Outlook { next, promise } = self.trade(&mut run.sim, own)?;
+            let Outlook {
+                next,
+                promise,
+                is_asked,
+            } = self.trade(&mut run.sim, own)?;
+            if is_asked {
+                run.watch.answer(team)?;
+            }
 
             let first_fact = (run.sim.network.run_media(next, Time::ZERO).horizon).min(next);
             let limit = common_limit(run, first_fact);
@@ -61,7 +71,7 @@ impl Conductor for Peers<'_> {
                     None => self.run_to(bound, run)?,
                 }
             } else if stop < run.sim.state.supervisor.end() {
-                self.take_stop(run)?;
+                self.take_stop(run, &mut moves)?;
             } else {
                 self.meter.stop(team);
                 run.sim.network.advance_to(run.sim.now);
@@ -99,9 +109,16 @@ impl Peers<'_> {
     }
 
     /// One event at a time, because one may send a frame that the next takes off the wire.
-    fn take_stop(&mut self, run: &mut Run<'_>) -> Result<(), Ending> {
+    fn take_stop(&mut self, run: &mut Run<'_>, moves: &mut Moves<'_>) -> Result<(), Ending> {
         self.meter.stop(self.team);
         run.saver.save_if_due(&mut run.sim, self)?;
+        run.watch_if_due()?;
+        if run.next_move <= run.sim.now {
+            if moves.take_turn(self, run)? {
+                self.measure_reach(&run.sim);
+            }
+            run.next_move = moves.due();
+        }
         self.meter.start(self.team);
         if run.sim.next_event() > run.sim.now {
             return run.sim.supervise();

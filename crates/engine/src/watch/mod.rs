@@ -1,0 +1,159 @@
+//! Keeps the page index current as a run goes on, and answers questions about it.
+
+mod desk;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
+
+use netlapse_content::live::Query;
+use netlapse_content::{Alone, Cluster};
+use netlapse_guest::cpu;
+use netlapse_outcome::{Ending, Watched};
+use netlapse_units::{Span, Time};
+
+use crate::sim::Sim;
+use crate::team::Team;
+use crate::tracking::{Rams, Tracker};
+use desk::{Desk, Reply};
+
+pub use desk::{SOCKET, ask_about_memory};
+
+pub struct Watch {
+    /// The next multiple of the interval. No horizon may pass it.
+    pub due: Time,
+    every: Span,
+    tracker: Arc<Tracker>,
+    /// `None` in a run of one process.
+    team: Option<Arc<Team>>,
+    pub question: Arc<Question>,
+    /// On the first rank, from the first scan on.
+    desk: Option<Desk>,
+    /// The real times of the last multiple and the last scan.
+    passed: Duration,
+    scanned: Duration,
+    account: Watched,
+}
+
+/// One that waits for all ranks, with where its answer goes.
+#[derive(Default)]
+pub struct Question(Mutex<Option<(Query, mpsc::Sender<Reply>)>>);
+
+impl Question {
+    pub fn is_asked(&self) -> bool {
+        self.slot().is_some()
+    }
+
+    fn slot(&self) -> MutexGuard<'_, Option<(Query, mpsc::Sender<Reply>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Watch {
+    /// The first scan is due at `start`. Without an interval, none ever is.
+    pub fn new(
+        every: Option<Span>,
+        start: Time,
+        tracker: Arc<Tracker>,
+        team: Option<Arc<Team>>,
+    ) -> Self {
+        Self {
+            due: every.map_or(Time::MAX, |_| start),
+            every: every.unwrap_or(Span::MAX),
+            tracker,
+            team,
+            question: Arc::default(),
+            desk: None,
+            passed: Duration::ZERO,
+            scanned: Duration::ZERO,
+            account: Watched::default(),
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.every != Span::MAX
+    }
+
+    /// For when it is due. Everything before then must have been done. All ranks call this.
+    #[inline(never)]
+    pub fn take_turn(&mut self, sim: &mut Sim<'_>, out: &Path) -> Result<(), Ending> {
+        let (every, began) = (self.every.as_nanos(), cpu::clock());
+        self.due = sim.now + Span::from_nanos(every - sim.now.as_nanos() % every);
+        // A run that outpaces the clock would do little but scan.
+        let gap = began - std::mem::replace(&mut self.passed, began);
+        let can_wait = began - self.scanned + gap <= Duration::from_nanos(every);
+        let can_wait = can_wait && self.account.scans > 0;
+        if self
+            .team
+            .as_ref()
+            .map_or(Ok(can_wait), |it| it.follow(can_wait))?
+        {
+            return Ok(());
+        }
+        let (free, tracker) = (sim.survey()?.free, &self.tracker);
+        let (rams, mut pages) = (Rams::of(sim), tracker.pages());
+        tracker.scan_all(&mut pages, sim, &rams.memories(free)?)?;
+        match &self.team {
+            Some(team) => pages.live.publish(&**team)?,
+            None => pages.live.publish(&Alone)?,
+        }
+        drop(pages);
+        if self.account.scans == 0 && sim.share.is_first() {
+            self.desk = Some(self.open_desk(out)?);
+        }
+        let ended = sim.fleet.crew.end_pause();
+        (self.passed, self.scanned) = (ended, ended);
+        self.account.scans += 1;
+        self.account.wall_seconds += (ended - began).as_secs_f64();
+        Ok(())
+    }
+
+    /// One process answers at once, whatever its guests do. Ranks have to meet.
+    fn open_desk(&self, out: &Path) -> Result<Desk, Ending> {
+        let (tracker, is_alone) = (self.tracker.clone(), self.team.is_none());
+        let question = Arc::downgrade(&self.question);
+        Desk::open(out, move |query| {
+            tracker.unpin();
+            if is_alone {
+                let pages = tracker.pages();
+                return Some((pages.time, pages.live.answer(&Alone, &query).ok()??));
+            }
+            let (sender, receiver) = mpsc::channel();
+            *question.upgrade()?.slot() = Some((query, sender));
+            receiver.recv().ok()
+        })
+    }
+
+    /// For when the first rank's question is asked. All ranks call this.
+    pub fn answer(&self, team: &Team) -> Result<(), Ending> {
+        let (query, sender) = self.question.slot().take().unzip();
+        let (query, pages) = (team.follow(query)?, self.tracker.pages());
+        let answer = pages.live.answer(team, &query.expect("it is asked"))?;
+        if let Some((answer, sender)) = answer.zip(sender) {
+            // The asker may have left.
+            let _ = sender.send((pages.time, answer));
+        }
+        Ok(())
+    }
+
+    /// Takes no more questions, and gives this rank's account.
+    pub fn close(&mut self) -> Option<Watched> {
+        self.desk = None;
+        let effort = self.tracker.pages().live.effort;
+        self.is_on().then_some(Watched {
+            interval_seconds: self.every.as_secs_f64(),
+            pages_hashed: effort.pages_hashed,
+            update_bytes: effort.update_bytes,
+            ..self.account
+        })
+    }
+}
+
+/// Makes rank 0's account that of all ranks. All ranks call this.
+pub fn add_up(team: &Team, own: &mut Watched) -> Result<(), Ending> {
+    for other in team.gather(*own)?.iter().skip(1) {
+        own.pages_hashed += other.pages_hashed;
+        own.update_bytes += other.update_bytes;
+    }
+    Ok(())
+}
