@@ -199,7 +199,7 @@ enum nl_call_kind { NL_ACTS, NL_POLLS, NL_TRIES, NL_TIMES, NL_IDLES };
 extern const u8 nl_call_kinds[];
 extern struct nl_polling {
 	unsigned int calls;		/* in a row that found nothing, up to a limit */
-	enum { NL_CLOCK_UNREAD, NL_CLOCK_FRESH, NL_CLOCK_STALE } clock;	/* stale after a charge */
+	bool has_read_clock;		/* since the last charge */
 	unsigned long place;		/* stands for the call that is charged */
 	u64 company, began, turn_began;
 } nl_polling;
@@ -213,10 +213,9 @@ static __always_inline void nl_note_result(unsigned long number, long result)
 	if (unlikely(kind == NL_POLLS ? !result : kind == NL_TRIES && result == -EAGAIN)) {
 		nl_found_nothing();
 	} else if (kind == NL_TIMES) {
-		nl_polling.clock = NL_CLOCK_FRESH;
+		nl_polling.has_read_clock = true;
 	} else if (kind != NL_IDLES) {
 		nl_polling.calls = 0;
-		nl_polling.clock = NL_CLOCK_UNREAD;
 	}
 }
 
@@ -250,7 +249,7 @@ static __always_inline bool nl_end_burst(u32 ending, u64 cost)
 	nl_bursts++;
 	current->thread.cuts = 0;
 	if (ending == NL_END_CLOCK)
-		nl_polling.clock = NL_CLOCK_FRESH;
+		nl_polling.has_read_clock = true;
 	if (unlikely(nl_is_counted() || nl_schedule.waiting || nl_schedule.random))
 		nl_note_entry();
 	if (likely(!nl_identity.speed && nl_spend_quietly(cost)))

@@ -41,6 +41,16 @@ CASE(a_deadline_is_passed_by_little)
 			wait_for(length, calls);
 }
 
+CASE(rare_readings_of_the_clock_are_not_held_up)
+{
+	int64_t start = now();
+
+	CHECK(!access("/", F_OK));
+	for (int i = 0; i < 1000; i++)
+		CHECK(!poll(NULL, 0, 0));
+	CHECK(now() - start < 525 * US);
+}
+
 CASE(a_long_wait_takes_few_turns)
 {
 	CHECK(wait_for(100000 * US, 1) < 100000 / 10);

@@ -168,6 +168,26 @@ static void *guard(void *unused)
 	return NULL;
 }
 
+static void *stop_guarding(void *unused)
+{
+	usleep(1000);
+	guarding = 0;
+	return NULL;
+}
+
+/* The loop's only site is the one that faults. */
+CASE(a_site_counts_again_once_its_handler_returns)
+{
+	pthread_t thread;
+
+	guarded = (long *)map_pages(1, PROT_READ, MAP_PRIVATE);
+	guarding = 1;
+	handle(SIGSEGV, unguard, 0);
+	CHECK(!pthread_create(&thread, NULL, stop_guarding, NULL));
+	while (guarding)
+		__atomic_fetch_add(guarded, 1, __ATOMIC_SEQ_CST);
+}
+
 static void *count_guarded(void *unused)
 {
 	for (int i = 0; i < HOT; i++)

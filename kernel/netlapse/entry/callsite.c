@@ -238,8 +238,10 @@ void nl_note_call_site(unsigned long after)
 void nl_note_cpuid(u8 *site)
 {
 	unsigned long at = (unsigned long)site, page = at & PAGE_MASK;
+	u8 shown;
 
-	if (*site == HLT || !is_busy(at) || !is_patchable(at) || nl_sites_overlap(at, at + 1) ||
+	if (!is_patchable(at) || !nl_try_copy(&shown, site, 1) || shown == HLT || !is_busy(at) ||
+	    nl_sites_overlap(at, at + 1) ||
 	    nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC))
 		return;
 	*site = HLT;

@@ -140,6 +140,7 @@ SYSCALL_DEFINE0(rt_sigreturn)
 	struct frame __user *frame = (void __user *)nl_regs(current)[HOST_SP] - sizeof(long);
 	struct ucontext context;
 
+	nl_thread(current)->faulted = (struct nl_faulted){};
 	current->restart_block.fn = do_no_restart_syscall;
 	if (copy_from_user(&context, &frame->context, sizeof(context)))
 		goto bad;

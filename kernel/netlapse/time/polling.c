@@ -60,12 +60,11 @@ void nl_found_nothing(void)
 		loop->turn_began = nl_clock.now;
 		return;
 	}
-	/* One that reads the clock only now and then has as much between two readings. */
-	if (loop->place != place_of_call() || loop->clock == NL_CLOCK_STALE)
+	/* One charge between two readings of the clock, however rare they are. */
+	if (loop->place != place_of_call() || !loop->has_read_clock)
 		return;
 	if (!nl_identity.speed && !signal_pending(current) && !need_resched())
 		nl_spend_alone(min(LONGEST_TURN - turn, (nl_clock.now - loop->began) / 2));
 	loop->turn_began = nl_clock.now;
-	if (loop->clock == NL_CLOCK_FRESH)
-		loop->clock = NL_CLOCK_STALE;
+	loop->has_read_clock = false;
 }
