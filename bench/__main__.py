@@ -15,6 +15,7 @@ from pathlib import Path
 from bench import (
     advice,
     against_native,
+    antithesis,
     atm,
     beside_shadow,
     catalogue,
@@ -53,6 +54,7 @@ def all_sections(small: bool) -> list[Section]:
         atm,
         driven,
         explore,
+        antithesis,
         gateways,
         checkpoints,
         pages,

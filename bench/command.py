@@ -29,6 +29,7 @@ class Command:
     log: Path
     environment: Mapping[str, str] | None = None
     cpu: int | None = None
+    statuses: Sequence[int] = (0,)
 
     def time(self, limit: float) -> float:
         """Returns the seconds from its start to its exit."""
@@ -59,7 +60,7 @@ class Command:
 
     @contextmanager
     def running(self) -> Iterator[subprocess.Popen[bytes]]:
-        """Fails if it ends with another status than 0."""
+        """Fails if it ends with a status that is not among `statuses`."""
         with self.log.open("wb") as log:
             process = subprocess.Popen(
                 self.argv,
@@ -80,7 +81,7 @@ class Command:
             raise
         finally:
             status = process.wait()
-        if status:
+        if status not in self.statuses:
             last_lines = self.log.read_text(errors="replace").splitlines()[-12:]
             raise Failure("\n".join([f"{self._name} ended with status {status}", *last_lines]))
 
@@ -96,7 +97,7 @@ class Command:
         return f"{Path(self.argv[0]).name} on {self.log.parent.name}"
 
 
-def ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+def ends_within(process: subprocess.Popen[bytes], seconds: float | None) -> bool:
     if process.returncode is not None:
         return True
     # Popen.wait polls when it has a timeout, and would be up to 50 ms late.

@@ -4,132 +4,129 @@ import json
 import shutil
 import statistics
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, times
+from bench import defects
+from bench.defects import Bug, locate
+from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, size, times
 from bench.runner import Runner
+from bench.search import OUT, Hunt, Search
 from bench.workload import Failure
 
-BUGS = Path(__file__).parent / "bugs"
 SEEDS = 5
-PLANTED = [
-    "early-answer",
-    "rewrite-in-place",
-    "forgotten-request",
-    "fragile-recovery",
-    "empty-catch-up",
-    "clock-in-outage",
-]
-
-
-@dataclass(frozen=True)
-class Bug:
-    name: str
-    scenario: dict[str, Any]
-    # What the finding's `property` holds.
-    sign: str
-    program: str = "python3"
-
-
-def _cluster(count: int, server: dict[str, Any], client: list[dict[str, Any]]) -> dict[str, Any]:
-    run = [{"name": "main", "daemon": True, **server}]
-    return {
-        "hosts": {
-            "server": {"count": count, "disk": "1GiB", "run": run},
-            "client": {"run": client},
-        },
-        "switches": ["lan"],
-        "links": [{"between": [it, "lan"], "delay": "200us"} for it in ("server", "client")],
-    }
-
-
-def _planted(name: str) -> Bug:
-    server = {"cmd": f"python3 -S planted.py {name}", "ready": {"output": "serving"}}
-    client = {"cmd": "python3 -S planted.py client", "after": "server.main"}
-    return Bug(name, _cluster(2, server, [client]), "exited with status 1")
-
-
-def _etcd(program: str, count: int, workload: str, **more: object) -> dict[str, Any]:
-    members = [f"server{it}" for it in range(1, count + 1)]
-    peers = ",".join(f"{it}=http://{it}:2380" for it in members)
-    cmd = (
-        f"{program} --name {{{{host}}}} --data-dir /data/etcd --initial-cluster {peers}"
-        " --listen-peer-urls http://0.0.0.0:2380 --initial-advertise-peer-urls http://{{host}}:2380"
-        " --listen-client-urls http://0.0.0.0:2379 --advertise-client-urls http://{{host}}:2379"
-    )
-    client = {"cmd": f"python3 -S etcd_client.py {workload} {' '.join(members)}", "stop_at": "25s"}
-    server = {"cmd": cmd, "ready": {"output": "ready to serve client requests"}}
-    return _cluster(count, server, [{**client, "after": "server.main"}]) | more
-
-
-def _nats() -> dict[str, Any]:
-    routes = ",".join(f"nats://server{it}:6222" for it in (1, 2, 3))
-    cmd = "nats-server -js -sd /data -m 8222 -n {{host}} --cluster_name c"
-    server = {"cmd": f"{cmd} --cluster nats://0.0.0.0:6222 --routes {routes}"}
-    client = {"cmd": "python3 -S nats_client.py create", "stop_at": "27s"}
-    check = {"host": "client", "cmd": "python3 -S nats_client.py compare"}
-    explore = {"start": "6s", "at_once": 1, "check": check}
-    return _cluster(3, server, [client]) | {"explore": explore}
-
-
-def _real() -> list[Bug]:
-    old = "etcd-3.4.16"
-    read = {"check": {"host": "client", "cmd": "python3 -S etcd_client.py read server1"}}
-    lost = _etcd(shutil.which(old) or old, 1, "add", history="set", explore=read)
-    return [
-        Bug("etcd-lost-write", lost, "an acknowledged add is lost", old),
-        Bug("etcd-lease", _etcd("etcd", 3, "lease"), "a renewed lease was revoked", "etcd"),
-        Bug("nats-replicas", _nats(), "replicas differ", "nats-server"),
-    ]
+REPEATS = 10
+# From the first half of a long search to the second.
+MOST_GROWTH = 1.1
 
 
 def section(small: bool) -> Section:
-    bugs = [*map(_planted, PLANTED), *_real()]
-    benchmarks = [Benchmark(it.name, [], partial(_race, it, 1 if small else SEEDS)) for it in bugs]
-    benchmarks.append(Benchmark("rewind", [], partial(_rewind, 3 if small else 40)))
+    bugs, ratios = [*defects.planted(), *defects.real()], list[float]()
+    seeds = 1 if small else SEEDS
+    measures = {it.name: partial(_race, it, seeds, ratios) for it in bugs}
+    measures["guidance"] = partial(_mean, ratios)
+    measures |= {f"{it.name}-fixed": partial(_control, it) for it in bugs if it.fixed}
+    measures["rewind"] = partial(_rewind, 3 if small else 40)
+    measures["long-search"] = partial(_long_search, 200 if small else 10_000)
+    benchmarks = [Benchmark(name, [], it) for name, it in measures.items()]
     return Section("Exploring", ("figure", "blind", "guided", "measured"), benchmarks)
 
 
-def _explore(runner: Runner, bug: Bug, flags: Sequence[str]) -> dict[str, Any]:
-    if not shutil.which(bug.program) and not Path("/usr/sbin", bug.program).exists():
-        raise Failure(f"{bug.name} needs `{bug.program}` on the PATH")
-    folder = shutil.copytree(BUGS, runner.root / bug.name, dirs_exist_ok=True)
-    (folder / "scenario.yaml").write_text(json.dumps(bug.scenario))
-    command = [str(runner.netlapse), "explore", "scenario.yaml", "--fresh", "--out=x.out", *flags]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode not in (0, 1):
-        raise Failure(f"{bug.name}: {done.stderr}")
-    return dict(json.loads((folder / "x.out/exploration.json").read_text()))
+def _search(runner: Runner, name: str, scenario: defects.Scenario) -> Search:
+    folder = shutil.copytree(defects.PROGRAMS, runner.root / name, dirs_exist_ok=True)
+    return Search(runner, folder, scenario)
 
 
-def _race(bug: Bug, seeds: int, runner: Runner) -> Iterator[Row]:
-    """A search that finds nothing, or something else, counts as its limit."""
+def _hunts(search: Search, bug: Bug, seeds: int, *flags: str) -> Iterator[tuple[int, Hunt]]:
+    """Stops once the median is known to be over the limit."""
+    misses = 0
+    for seed in range(1, seeds + 1):
+        hunt = search.hunt(bug.sign, f"--seed={seed}", *flags)
+        print(f"  {' '.join((bug.name, *flags))}, seed {seed}: {hunt}", file=sys.stderr, flush=True)
+        yield seed, hunt
+        misses += not hunt.is_found
+        if misses > seeds // 2:
+            return
 
-    def seconds(seed: int, *flags: str) -> float:
-        flags = (f"--seed={seed}", f"--time={runner.limit}s", "--first", *flags)
-        findings = _explore(runner, bug, flags)["findings"]
-        found = (it["wall_seconds"] for it in findings if bug.sign in it["property"])
-        return float(next(found, runner.limit))
 
-    def shown(median: float) -> str:
-        return f"over {duration(median)}" if median >= runner.limit else duration(median)
+def _median(hunts: Sequence[Hunt], seeds: int) -> Hunt:
+    ordered = sorted(hunts, key=lambda it: (not it.is_found, it.cpu))
+    return ordered[min(seeds // 2, len(ordered) - 1)]
 
-    blind, guided = (
-        statistics.median(seconds(seed, *flags) for seed in range(1, seeds + 1))
-        for flags in (["--blind"], [])
-    )
-    cells = ["median time to the finding", shown(blind), shown(guided)]
-    yield at_least(cells, blind / guided, 5, times)
+
+def _race(bug: Bug, seeds: int, ratios: list[float], runner: Runner) -> Iterator[Row]:
+    search = _search(runner, bug.name, bug.scenario(locate(bug.program)))
+    blinds = [hunt for _, hunt in _hunts(search, bug, seeds, "--blind")]
+    hunts, repeats = [], None
+    for seed, hunt in _hunts(search, bug, seeds):
+        hunts.append(hunt)
+        if hunt.is_found and not repeats:
+            repeats = _repeat(search, bug, seed)
+    both = blind, guided = _median(blinds, seeds), _median(hunts, seeds)
+    over = ["" if it.is_found else "over " for it in both]
+    ratios.append(min(blind.cpu, runner.limit) / min(guided.cpu, runner.limit))
+    cpu = [word + duration(it.cpu) for word, it in zip(over, both, strict=True)]
+    yield at_least(["CPU time to the finding, median", *cpu], ratios[-1], 5, times)
+    yield Row(["wall time", *(duration(it.wall) for it in both)])
+    yield Row(["timelines", *(str(it.timelines) for it in both)])
+    counts = (f"{sum(it.is_found for it in each)} of {len(each)}" for each in (blinds, hunts))
+    yield Row(["seeds that found it", *counts])
+    if repeats:
+        yield repeats
+
+
+def _repeat(search: Search, bug: Bug, seed: int) -> Row:
+    findings = search.finish(f"--seed={seed}")["findings"]
+    finding = next(it for it in findings if bug.sign in it["detail"])
+    print(f"  {finding['status']}:", *finding["events"], sep="\n    ", file=sys.stderr, flush=True)
+    command = [str(search.runner.netlapse), "run", "scenario.yaml", "--out=again", "--quiet"]
+    folder = search.folder / OUT / finding["folder"]
+    digests = []
+    for _ in range(REPEATS):
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+        summary = json.loads((folder / "again/summary.json").read_text())
+        digests += [summary["digest"]] * (done.returncode == 1)
+    first = json.loads((folder / "run/summary.json").read_text())["digest"]
+    shrunk = f"{finding['faults_at_first']} faults, shrunk to {finding['faults']}"
+    cells = [f"of {REPEATS} runs, those that fail alike", "", shrunk]
+    return at_least(cells, digests.count(first), REPEATS, str)
+
+
+def _mean(ratios: Sequence[float], _runner: Runner) -> Iterator[Row]:
+    if not ratios:
+        raise Failure("`guidance` sums up the bugs above it, so name some")
+    cells = [f"geometric mean of {len(ratios)} rows", "", ""]
+    yield at_least(cells, statistics.geometric_mean(ratios), 5, times)
+
+
+def _control(bug: Bug, runner: Runner) -> Iterator[Row]:
+    assert bug.fixed
+    search = _search(runner, f"{bug.name}-fixed", bug.scenario(locate(bug.fixed)))
+    hunt = search.hunt(bug.sign, "--seed=1")
+    effort = f"{hunt.timelines} timelines in {duration(hunt.cpu)}"
+    yield at_most([f"such findings in {bug.fixed}", "", effort], hunt.is_found, 0, "{:d}".format)
+    for other in search.found()["findings"]:
+        print(f"  {bug.fixed}: {other['detail']}", file=sys.stderr, flush=True)
 
 
 def _rewind(runs: int, runner: Runner) -> Iterator[Row]:
-    bug = Bug("rewind", _etcd("etcd", 3, "add"), "", "etcd")
-    found = _explore(runner, bug, [f"--runs={runs}"])
+    search = _search(runner, "rewind", defects.etcd(3, "add", None, locate("etcd-3.4.23")))
+    found = search.run(f"--runs={runs}")
     mean = found["rewind_seconds"] / max(1, found["rewinds"])
     yield at_most(["a rewind of three etcd members and a client", "", ""], mean, 0.02, duration)
-    speed = found["virtual_seconds"] / found["wall_seconds"]
-    yield at_least(["virtual seconds a second", "", ""], speed, 100, digits)
+    for name, seconds in (("real", found["wall_seconds"]), ("CPU", search.cpu)):
+        speed = found["virtual_seconds"] / seconds
+        yield at_least([f"virtual seconds a {name} second, on one worker", "", ""], speed, 100, digits)
+
+
+def _long_search(runs: int, runner: Runner) -> Iterator[Row]:
+    search = _search(runner, "long-search", defects.SOUND)
+    samples = search.sample(0.5, f"--runs={runs}")
+    yield at_most(["findings in a correct service", "", ""], len(search.found()["findings"]), 0, str)
+    half = len(samples) // 2
+    early, late = max(samples[:half], default=0), max(samples[half:], default=0)
+    if not early:
+        raise Failure("the search ended before its memory was sampled")
+    cells = [f"peak memory in each half of {runs:,} timelines", "", f"{size(early)}, {size(late)}"]
+    yield at_most(cells, late / early, MOST_GROWTH, times)

@@ -1,13 +1,16 @@
 """Workloads for etcd, through its JSON gateway: `etcd_client.py WORKLOAD MEMBER...`."""
 
 import base64
+import functools
 import http.client
 import itertools
 import json
 import sys
+import threading
 import time
-from pathlib import Path
 from typing import Any
+
+from history import record
 
 MEMBERS = itertools.cycle(sys.argv[2:])
 LEASE_SECONDS = 3
@@ -17,28 +20,28 @@ def coded(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
 
 
-def call(path: str, **request: object) -> dict[str, Any] | None:
-    """Asks the next member. `None` if there is no good answer."""
-    connection = http.client.HTTPConnection(next(MEMBERS), 2379, timeout=0.5)
+@functools.cache
+def connect(member: str, _thread: int) -> http.client.HTTPConnection:
+    """It opens again by itself after it has been closed."""
+    return http.client.HTTPConnection(member, 2379, timeout=0.5)
+
+
+def call(path: str, member: str | None = None, **request: object) -> dict[str, Any] | None:
+    """Asks a member, by default the next. `None` if there is no good answer."""
+    connection = connect(member or next(MEMBERS), threading.get_ident())
     try:
-        connection.request("POST", f"/v3/{path}", json.dumps(request))
+        connection.request("POST", f"/v3/{path}", json.dumps(request).encode())
         answer = json.load(connection.getresponse())
     except (OSError, ValueError, http.client.HTTPException):
-        return None
-    finally:
         connection.close()
+        return None
     return None if "error" in answer else dict(answer.get("result", answer))
 
 
-def insist(path: str, **request: object) -> dict[str, Any]:
-    while (answer := call(path, **request)) is None:
+def insist(path: str, member: str | None = None, **request: object) -> dict[str, Any]:
+    while (answer := call(path, member, **request)) is None:
         time.sleep(0.1)
     return answer
-
-
-def record(kind: str, f: str, value: object) -> None:
-    line = json.dumps({"process": 1, "type": kind, "f": f, "value": value})
-    Path("/run/netlapse/history").write_text(line + "\n")
 
 
 def add() -> None:
@@ -53,6 +56,27 @@ def read() -> None:
     record("invoke", "read", None)
     held = insist("kv/range", key=coded("k"), range_end=coded("l")).get("kvs", [])
     record("ok", "read", [int(base64.b64decode(it["key"])[1:]) for it in held])
+
+
+def load() -> None:
+    """Four writers, each of which writes five times a second."""
+
+    def write(writer: int) -> None:
+        for number in itertools.count():
+            call("kv/put", key=coded(f"k{writer}.{number}"), value=coded("v"))
+            time.sleep(0.2 - time.time() % 0.2)
+
+    for writer in range(4):
+        threading.Thread(target=write, args=[writer]).start()
+
+
+def compare() -> None:
+    """A read is linearizable, so each member must give the same once nobody writes."""
+    everything = {"key": coded("k"), "range_end": coded("l"), "count_only": True}
+    answers = [insist("kv/range", it, **everything) for it in sys.argv[2:]]
+    states = [(it["header"]["revision"], it.get("count")) for it in answers]
+    if len(set(states)) > 1:
+        sys.exit(f"members differ: {states}")
 
 
 def lease() -> None:
@@ -72,4 +96,4 @@ def lease() -> None:
             time.sleep(0.3)
 
 
-{"add": add, "read": read, "lease": lease}[sys.argv[1]]()
+{it.__name__: it for it in (add, read, load, compare, lease)}[sys.argv[1]]()

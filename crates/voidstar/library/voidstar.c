@@ -15,6 +15,7 @@ enum { CLOSE = 3, WRITEV = 20, OPENAT = 257, GETRANDOM = 318 };
 enum { CWD = -100, WRITE_ONLY = 01, CLOSE_ON_EXEC = 02000000 };
 
 #define SEEN_BITS	23
+#define LONGEST_LEASE	0xffffffffff
 #define GOLDEN		0x9e3779b97f4a7c15
 
 struct piece {
@@ -81,6 +82,28 @@ bool notify_coverage(size_t edge)
 		send(COVERAGE, &(struct piece){ &edge, sizeof(edge) }, 1);
 	}
 	return false;
+}
+
+/*
+ * Newer SDKs call in at every pass of an edge, unless they get a lease for it: a word with an
+ * epoch, a number of passes granted and a number that remain, in 24, 20 and 20 bits.
+ */
+uint64_t instrumentation_request_abi_version(uint64_t version)
+{
+	return version < 2 ? version : 2;
+}
+
+const uint64_t *coverage_lease_generation_addr(void)
+{
+	static const uint64_t epoch;
+
+	return &epoch;
+}
+
+uint64_t notify_coverage_v2(size_t edge, __attribute__((unused)) uint64_t passes)
+{
+	notify_coverage(edge);
+	return LONGEST_LEASE;
 }
 
 void __sanitizer_cov_trace_pc_guard_init(uint32_t *start, uint32_t *stop)

@@ -1,0 +1,99 @@
+"""Runs `netlapse explore` on one worker, and says what it took."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench import memory
+from bench.command import Command, ends_within
+from bench.runner import Runner
+from bench.workload import Failure
+
+OUT = "explore.out"
+INTERRUPTED = 130
+
+
+def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
+    """With that of the guests that have ended, as all do with their timeline."""
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+@dataclass(frozen=True)
+class Hunt:
+    """Up to a finding, without its shrinking, or else up to the limit."""
+
+    is_found: bool
+    cpu: float
+    wall: float
+    timelines: int
+
+
+@dataclass
+class Search:
+    runner: Runner
+    folder: Path
+    scenario: dict[str, Any]
+    # Of the latest search, once it has ended.
+    cpu: float = 0
+
+    def run(self, *flags: str) -> dict[str, Any]:
+        with self._running(flags):
+            pass
+        return self.found()
+
+    def hunt(self, sign: str, *flags: str) -> Hunt:
+        """Stops at a finding that has this sign, or after the runner's limit in CPU time."""
+        start, limit = time.monotonic(), self.runner.limit
+        with self._running(["--runs=1000000000", *flags]) as process:
+            while not ends_within(process, 0.05) and cpu_seconds(process) < limit:
+                if sign in self._log.read_text():
+                    break
+            cpu, wall = cpu_seconds(process), time.monotonic() - start
+            os.kill(process.pid, signal.SIGINT)
+        found = self.found()
+        numbers = [it["timeline"] for it in found["findings"] if sign in it["detail"]]
+        if any(it["timeline"] == 0 for it in found["findings"]):
+            raise Failure(f"{self.folder.name} fails with no fault: {self._log.read_text()}")
+        return Hunt(bool(numbers), cpu, wall, min(numbers) + 1 if numbers else found["timelines"])
+
+    def finish(self, *flags: str) -> dict[str, Any]:
+        """Shrinks and confirms what the latest search has found."""
+        with self._running([f"--runs={self.found()['timelines']}", *flags], is_fresh=False):
+            pass
+        return self.found()
+
+    def sample(self, seconds: float, *flags: str) -> list[int]:
+        """The memory of a search, this often."""
+        samples = []
+        with self._running(flags) as process:
+            while not ends_within(process, seconds):
+                samples.append(memory.measure(process.pid).total)
+        return samples
+
+    def found(self) -> dict[str, Any]:
+        return dict(json.loads((self.folder / OUT / "exploration.json").read_text()))
+
+    @property
+    def _log(self) -> Path:
+        return self.folder.with_suffix(".log")
+
+    @contextmanager
+    def _running(
+        self, flags: Sequence[str], *, is_fresh: bool = True
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        file = self.folder / "scenario.yaml"
+        file.write_text(json.dumps(self.scenario))
+        argv = [str(self.runner.netlapse), "explore", str(file), "--quiet", "--workers=1"]
+        argv += [f"--out={self.folder / OUT}", *flags, *["--fresh"] * is_fresh]
+        with Command(argv, self._log, statuses=(0, 1, INTERRUPTED)).running() as process:
+            yield process
+            ends_within(process, None)
+            self.cpu = cpu_seconds(process)
