@@ -28,11 +28,11 @@ Scenario = dict[str, Any]
 @dataclass(frozen=True)
 class Bug:
     name: str
-    # Takes the program's path.
-    scenario: Callable[[str], Scenario]
+    # Takes the program's path, if there is one.
+    scenario: Callable[..., Scenario]
     # What the finding's `detail` holds.
     sign: str
-    program: str = "python3"
+    program: str | None = None
     # A release in which it is fixed.
     fixed: str | None = None
 
@@ -57,9 +57,10 @@ def _cluster(count: int, server: dict[str, Any], client: dict[str, Any]) -> Scen
     }
 
 
-def _planted(name: str, python: str) -> Scenario:
-    server = {"cmd": f"{python} -S planted.py {name}", "ready": {"output": "serving"}}
-    return _cluster(2, server, {"cmd": f"{python} -S planted.py client", "after": "server.main"})
+def counter(bug: str, seconds: int = 19) -> Scenario:
+    server = {"cmd": ["./planted", bug], "ready": {"output": "serving"}}
+    client = {"cmd": ["./planted", "client", str(seconds)], "after": "server.main"}
+    return _cluster(2, server, client)
 
 
 def etcd(count: int, workload: str, check: str | None, program: str) -> Scenario:
@@ -79,33 +80,24 @@ def etcd(count: int, workload: str, check: str | None, program: str) -> Scenario
     return scenario | ({"history": "set"} if check == "read" else {})
 
 
-def _nats(check: str, explore: dict[str, Any], program: str, *, syncs: bool = True) -> Scenario:
+def _nats(
+    check: str, explore: dict[str, Any], program: str, *, syncs: bool = True, age: int = 12
+) -> Scenario:
+    """Faults begin when the cluster is `age` seconds old. About 150 messages are written in all."""
     routes = ",".join(f"nats://server{it}:6222" for it in (1, 2, 3))
     cmd = (
         f"{program} {'-c nats.conf' if syncs else '-js -sd /data'} -m 8222 -n {{{{host}}}}"
         f" --cluster_name c --cluster nats://0.0.0.0:6222 --routes {routes}"
     )
-    work = {"cmd": "python3 -S nats_client.py add", "stop_at": "27s"}
+    work = {"cmd": f"python3 -S nats_client.py add {(age + 18) / 150}", "stop_at": f"{age + 21}s"}
     checks = {"host": "client", "cmd": f"python3 -S nats_client.py {check}"}
     scenario = _cluster(3, {"cmd": cmd}, work)
-    scenario["explore"] = {"start": "6s", "check": checks, **explore}
+    scenario["explore"] = {"start": f"{age}s", "check": checks, **explore}
     return scenario | ({"history": "set"} if check == "read" else {})
 
 
-# A correct service, small enough for many timelines.
-SOUND: Scenario = {
-    "hosts": {
-        "server": {
-            "disk": "16MiB",
-            "run": [{"cmd": "date > /data/began; sync; date; exec sleep 99", "daemon": True}],
-        },
-    },
-    "explore": {"for": "1s", "settle": "100ms"},
-}
-
-
 def planted() -> list[Bug]:
-    return [Bug(it, partial(_planted, it), "exited with status 1") for it in PLANTED]
+    return [Bug(it, partial(counter, it), "exited with status 1") for it in PLANTED]
 
 
 def real() -> list[Bug]:
@@ -142,7 +134,7 @@ def real() -> list[Bug]:
         ),
         Bug(
             "nats-flipped-bit",
-            partial(_nats, "read", {"faults": [*USUAL_FAULTS, "corrupt"], "at_once": 1}),
+            partial(_nats, "read", {"faults": [*USUAL_FAULTS, "corrupt"], "at_once": 1}, age=200),
             lost,
             "nats-server-2.12.1",
         ),

@@ -13,7 +13,7 @@ from bench.defects import Bug, locate
 from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, size, times
 from bench.runner import Runner
 from bench.search import OUT, Hunt, Search
-from bench.workload import Failure
+from bench.workload import Failure, compile_program
 
 SEEDS = 5
 REPEATS = 10
@@ -35,6 +35,7 @@ def section(small: bool) -> Section:
 
 def _search(runner: Runner, name: str, scenario: defects.Scenario) -> Search:
     folder = shutil.copytree(defects.PROGRAMS, runner.root / name, dirs_exist_ok=True)
+    compile_program("planted", folder)
     return Search(runner, folder, scenario)
 
 
@@ -56,7 +57,8 @@ def _median(hunts: Sequence[Hunt], seeds: int) -> Hunt:
 
 
 def _race(bug: Bug, seeds: int, ratios: list[float], runner: Runner) -> Iterator[Row]:
-    search = _search(runner, bug.name, bug.scenario(locate(bug.program)))
+    scenario = bug.scenario(locate(bug.program)) if bug.program else bug.scenario()
+    search = _search(runner, bug.name, scenario)
     blinds = [hunt for _, hunt in _hunts(search, bug, seeds, "--blind")]
     hunts, repeats = [], None
     for seed, hunt in _hunts(search, bug, seeds):
@@ -121,7 +123,8 @@ def _rewind(runs: int, runner: Runner) -> Iterator[Row]:
 
 
 def _long_search(runs: int, runner: Runner) -> Iterator[Row]:
-    search = _search(runner, "long-search", defects.SOUND)
+    scenario = defects.counter("sound", 1) | {"explore": {"for": "1s", "settle": "100ms"}}
+    search = _search(runner, "long-search", scenario)
     samples = search.sample(0.5, f"--runs={runs}")
     yield at_most(["findings in a correct service", "", ""], len(search.found()["findings"]), 0, str)
     half = len(samples) // 2

@@ -1,4 +1,4 @@
-"""Workloads for a JetStream stream on three NATS servers: `nats_client.py WORKLOAD`."""
+"""Workloads for a JetStream stream on three NATS servers: `nats_client.py WORKLOAD [PAUSE]`."""
 
 import binascii
 import io
@@ -7,6 +7,7 @@ import json
 import socket
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from history import record
@@ -16,6 +17,7 @@ IN_TURN = itertools.cycle(SERVERS)
 INBOX = f"inbox.{time.monotonic_ns()}"
 NO_STREAM, NO_MESSAGE = 10059, 10037
 PATIENCE_SECONDS = 30
+CREATED = Path("/tmp/created")
 wires: dict[str, io.BufferedRWPair] = {}
 
 
@@ -53,17 +55,17 @@ def insist(subject: str, payload: str = "", allowed: int | None = None) -> dict[
 def add() -> None:
     stream = {"name": "s", "subjects": ["numbers"], "num_replicas": 3}
     insist("$JS.API.STREAM.CREATE.s", json.dumps(stream))
-    print("created", flush=True)
+    CREATED.touch()
     for number in itertools.count():
         record("invoke", "add", number)
         record("info" if "error" in call("numbers", str(number)) else "ok", "add", number)
-        time.sleep(0.2)
+        time.sleep(float(sys.argv[2]))
 
 
 def find() -> None:
     """Fails if the servers still know of no such stream after half a minute of quiet."""
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while "error" in insist("$JS.API.STREAM.INFO.s", allowed=NO_STREAM):
+    while CREATED.exists() and "error" in insist("$JS.API.STREAM.INFO.s", allowed=NO_STREAM):
         if time.monotonic() > deadline:
             sys.exit("the stream is gone")
         time.sleep(1)

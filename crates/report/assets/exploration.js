@@ -77,6 +77,7 @@ showPage({
     ["virtual time", seconds(exploration.virtual_seconds)],
     ["wall time", seconds(exploration.wall_seconds)],
     ["seed", seed],
+    exploration.edges > 0 && ["edges covered", number(exploration.edges)],
     exploration.unrepeatable_timelines > 0 && ["timelines that may not repeat", number(exploration.unrepeatable_timelines)],
   ]),
   sections: [

@@ -22,6 +22,8 @@ pub struct Exploration {
     pub rewind_seconds: f64,
     /// How many signs were known after some of the timelines, and after the last that added one.
     pub signs: Vec<(u64, usize)>,
+    /// Those of them that are branches of programs with coverage.
+    pub edges: usize,
     pub properties: Vec<Property>,
     pub findings: Vec<Finding>,
 }

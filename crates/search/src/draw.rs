@@ -4,11 +4,14 @@ use netlapse_scenario::{Harm, NodeId};
 use netlapse_units::{Span, Time};
 
 use crate::dice::{Dice, round};
-use crate::fault::{Cue, Fault, INSTANT, Kind, Moment, Plan, Trouble};
+use crate::fault::{Cue, Fault, INSTANT, Kind, Moment, Plan, SOON, Trouble};
 use crate::terms::Terms;
 
 const LONGEST: Span = Span::from_secs(16);
+/// How long a host or a daemon stays down at most, in a timeline of brief outages.
+const BRIEF: Span = Span::from_millis(250);
 const BLIND_FAULTS: usize = 5;
+const MOST_PURSUERS: usize = 8;
 const ATTEMPTS: usize = 8;
 /// How long a fault waits for its cue.
 pub(crate) const WAIT: Span = Span::from_millis(700);
@@ -19,13 +22,24 @@ pub(crate) struct Drawer<'a> {
     pub dice: &'a mut Dice,
     pub plan: Plan,
     is_blind: bool,
+    is_brief: bool,
+    /// One fault in so many hits several hosts.
+    sharing: u64,
+    /// Each as often as its weight.
     harms: Vec<&'a (Harm, Vec<NodeId>)>,
 }
 
 /// What a search is measured against: five faults of any kind, at any times.
 pub fn blind(terms: &Terms, dice: &mut Dice) -> Plan {
-    let mut drawer = Drawer::new(terms, dice, Plan::new());
-    drawer.is_blind = true;
+    let mut drawer = Drawer {
+        is_blind: true,
+        is_brief: false,
+        sharing: 4,
+        harms: terms.harms.iter().collect(),
+        plan: Plan::new(),
+        terms,
+        dice,
+    };
     drawer.reseed(terms.start);
     drawer.scatter(terms.start, BLIND_FAULTS);
     drawer.plan
@@ -33,22 +47,33 @@ pub fn blind(terms: &Terms, dice: &mut Dice) -> Plan {
 
 impl<'a> Drawer<'a> {
     pub fn new(terms: &'a Terms, dice: &'a mut Dice, plan: Plan) -> Self {
-        let harms = terms.harms.iter().collect();
-        Self {
+        let mut drawer = Self {
+            is_blind: false,
+            is_brief: dice.one_in(2),
+            sharing: if dice.one_in(3) { 2 } else { 8 },
+            harms: Vec::new(),
             terms,
             dice,
             plan,
-            is_blind: false,
-            harms,
-        }
+        };
+        drawer.favour_restarts(2);
+        drawer
+    }
+
+    /// A restart runs code that nothing else does, and its very moment decides what that finds.
+    pub fn favour_restarts(&mut self, weight: usize) {
+        let copies = |it: &'a (Harm, _)| match it.0 {
+            Harm::Crash | Harm::Kill | Harm::Corrupt => vec![it; weight],
+            _ => vec![it],
+        };
+        self.harms = self.terms.harms.iter().flat_map(copies).collect();
     }
 
     /// Keeps one to three kinds. A fault that a bug needs many of is then not crowded out.
     pub fn narrow(&mut self) {
         let keep = 1 + self.dice.index(3);
-        while self.harms.len() > keep {
-            self.harms.remove(self.dice.index(self.harms.len()));
-        }
+        let kept = (0..keep).filter_map(|_| self.dice.pick(&self.harms).copied());
+        self.harms = kept.collect();
     }
 
     pub fn reseed(&mut self, at: Time) {
@@ -81,40 +106,80 @@ impl<'a> Drawer<'a> {
                 {
                     (it.at, it.span) = (earliest, it.end() - earliest);
                 } else if !self.is_blind && !self.dice.one_in(4) {
-                    fault = fault.map(|it| self.cue(it));
+                    let moments = [Moment::Sent, Moment::FileCallBegins, Moment::FileCallEnds];
+                    let moment = moments[self.dice.index(moments.len())];
+                    fault = fault.map(|it| self.cue(it, moment, WAIT));
                 }
                 fault.is_some_and(|it| self.add(it))
             });
         }
     }
 
-    fn cue(&mut self, fault: Fault) -> Fault {
-        let moments = [Moment::Sent, Moment::FileCallBegins, Moment::FileCallEnds];
-        let cue = Some(Cue {
-            moment: moments[self.dice.index(moments.len())],
-            delay: self.dice.span(INSTANT / 250, INSTANT * 2),
-            wait: Span::ZERO,
-        });
-        Fault { cue, ..fault }.waiting(WAIT)
-    }
-
-    /// Adds a fault at this very time, on `host` if that can be hit. If others are in its way, they
-    /// may end just before it.
-    pub fn aim(&mut self, at: Time, host: Option<NodeId>) {
-        for attempt in 0..ATTEMPTS {
-            if attempt == ATTEMPTS / 2 {
-                self.heal(at - INSTANT / 1000);
-            }
-            if self.draw(at, host).is_some_and(|it| self.add(it)) {
-                return;
+    /// From `earliest` on, adds faults that each wait for a host to show a pattern again, which it
+    /// has done about once in every `gap`. So one timeline tries many moments of one step.
+    pub fn pursue(&mut self, mut earliest: Time, (sign, host): (u64, NodeId), gap: Span) {
+        // With time to recover from the one before.
+        let wait = gap.min(LONGEST / 8) * 3 / 2 + self.dice.span(WAIT / 2, WAIT * 4);
+        for _ in 0..MOST_PURSUERS {
+            if let Some(fault) = self.draw(earliest, Some(host)) {
+                let fault = self.cue(fault, Moment::Pattern(sign), wait);
+                earliest = fault.end() + INSTANT;
+                self.add(fault);
             }
         }
     }
 
-    /// Ends the faults that are in force at this time. Returns whether there was any.
-    pub fn heal(&mut self, at: Time) -> bool {
-        let in_force = |it: &&mut Fault| it.at + INSTANT <= at && at < it.end();
-        let healed = self.plan.iter_mut().filter(in_force);
+    /// Adds a few faults of any kind within moments of each other, since bugs hide where they meet.
+    pub fn crowd(&mut self, mut at: Time, host: NodeId) {
+        self.favour_restarts(1);
+        for _ in 0..=self.dice.below(4) {
+            at += self.dice.span(INSTANT * 30, INSTANT * 2000);
+            let host = Some(host).filter(|_| !self.dice.one_in(3));
+            self.aim(at, host, None);
+        }
+    }
+
+    fn cue(&mut self, fault: Fault, moment: Moment, wait: Span) -> Fault {
+        // Counting steps needs no time to tell them apart.
+        let most = match moment {
+            Moment::After(_) => SOON / 16,
+            _ => SOON,
+        };
+        let cue = Some(Cue {
+            moment,
+            delay: self.dice.span(INSTANT / 250, most),
+            wait: Span::ZERO,
+        });
+        Fault { cue, ..fault }.waiting(wait)
+    }
+
+    /// Adds a fault at this very time, or at the first cue from then on, and returns its end. It is
+    /// on `host` if that can be hit. Others that are in its way may end just before it.
+    pub fn aim(&mut self, at: Time, host: Option<NodeId>, cue: Option<Moment>) -> Option<Time> {
+        let before = at.checked_sub(INSTANT / 1000).unwrap_or_default();
+        for attempt in 0..ATTEMPTS {
+            let Some(mut fault) = self.draw(at, host) else {
+                continue;
+            };
+            if let Some(moment) = cue {
+                fault = self.cue(fault, moment, WAIT / 4);
+            }
+            if fault.end() <= self.terms.calm && !self.terms.allow(&self.plan, &fault) {
+                self.heal(before, |it| attempt > ATTEMPTS / 2 || it.excludes(&fault));
+            }
+            let end = fault.end();
+            if self.add(fault) {
+                return Some(end);
+            }
+        }
+        None
+    }
+
+    /// Ends some of the faults that are in force at this time. Returns whether there was any.
+    pub fn heal(&mut self, at: Time, which: impl Fn(&Fault) -> bool) -> bool {
+        let in_force = |it: &&mut Fault| it.at + INSTANT <= at && at < it.end() && which(it);
+        let timed = self.plan.iter_mut().filter(|it| it.awaited().is_none());
+        let healed = timed.filter(in_force);
         healed.map(|fault| fault.span = at - fault.at).count() > 0
     }
 
@@ -136,20 +201,19 @@ impl<'a> Drawer<'a> {
             harm,
             Harm::Partition | Harm::Crash | Harm::Kill | Harm::Threads
         );
-        if is_shared && dice.one_in(4) {
+        if is_shared && dice.one_in(self.sharing) {
             let more = reach
                 .iter()
                 .filter(|&&it| it != hosts[0] && !dice.one_in(3));
             hosts.extend(Vec::from_iter(more.take(terms.at_once - 1)));
-            hosts.sort_unstable();
         }
         let room = terms.calm.checked_since(at).filter(|&it| it >= INSTANT)?;
-        let least = if dice.one_in(4) {
-            INSTANT
-        } else {
-            INSTANT * 125
+        let (least, most) = match harm {
+            Harm::Crash | Harm::Kill | Harm::Corrupt if self.is_brief => (INSTANT, BRIEF),
+            _ if dice.one_in(4) => (INSTANT, LONGEST),
+            _ => (INSTANT * 125, LONGEST),
         };
-        let span = round(dice.span(least, LONGEST).min(room));
+        let span = round(dice.span(least, most).min(room));
         let has_daemon = terms.daemon_hosts.contains(&hosts[0]);
         let kind = match harm {
             Harm::Partition => cut(terms, dice, &hosts)?,

@@ -11,6 +11,8 @@ pub type Plan = Vec<Fault>;
 
 /// The shortest that a fault lasts.
 pub const INSTANT: Span = Span::from_millis(1);
+/// The longest from a cue to its fault.
+pub const SOON: Span = Span::from_millis(2);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
@@ -39,6 +41,10 @@ pub enum Moment {
     /// Of a call such as `fsync` or `rename`.
     FileCallBegins,
     FileCallEnds,
+    /// The last step of the pattern with this sign.
+    Pattern(u64),
+    /// The send or file operation that follows so many others.
+    After(u64),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

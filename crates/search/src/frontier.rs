@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dice::Dice;
 use crate::draw::{Drawer, WAIT};
-use crate::fault::{INSTANT, Plan};
+use crate::fault::{INSTANT, Moment, Plan};
 use crate::signs::{Class, MOST_OF_A_CLASS, Seen};
 use crate::terms::Terms;
 
@@ -22,6 +22,8 @@ struct Lead {
     timeline: u64,
     time: Time,
     host: NodeId,
+    /// From one showing to the next.
+    gap: Span,
     /// How many faults came before.
     depth: usize,
     /// How many timelines have shown it for themselves, and how many were aimed at it.
@@ -39,6 +41,10 @@ pub struct Frontier {
 impl Frontier {
     pub fn signs(&self) -> usize {
         self.leads.len()
+    }
+
+    pub fn edges(&self) -> usize {
+        self.leads.range(Class::Edge.signs()).count()
     }
 
     /// Takes in a timeline that parted from its parent at `branch`.
@@ -64,6 +70,7 @@ impl Frontier {
                     timeline,
                     time,
                     host,
+                    gap: seen.gap(),
                     depth: before.count(),
                     shown: 1,
                     tries: 0,
@@ -88,15 +95,23 @@ impl Frontier {
             true => None,
             false => self.choose(dice),
         };
-        let Some(lead) = lead else {
-            let count = 1 + dice.index(12);
+        let Some((sign, lead)) = lead else {
+            let count = 1 + dice.index(16);
             let mut drawer = Drawer::new(terms, dice, Plan::new());
             drawer.narrow();
             drawer.reseed(terms.start);
             drawer.scatter(terms.start, count);
             return (drawer.plan, terms.start);
         };
-        let at = near(lead.time, dice).clamp(terms.start, terms.calm);
+        let is_target = terms.targets.contains(&lead.host);
+        let is_pattern = is_target && Class::Pattern.signs().contains(&sign);
+        // What a line announces takes some steps, however long those are.
+        let cue = (is_target && !is_pattern && dice.one_in(2)).then(|| {
+            let most = 4 << dice.below(4);
+            Moment::After(dice.below(most))
+        });
+        let at = cue.map_or_else(|| near(lead.time, dice), |_| whole(lead.time));
+        let at = at.clamp(terms.start, terms.calm);
         let mut kept = self.plans[&lead.timeline].clone();
         let later = kept.split_off(kept.partition_point(|it| it.at < at));
         let mut drawer = Drawer::new(terms, dice, kept);
@@ -104,24 +119,29 @@ impl Frontier {
         if drawer.dice.one_in(4) || terms.harms.len() < 2 {
             drawer.reseed(at);
         }
-        if !(drawer.dice.one_in(8) && drawer.heal(at)) {
-            let host = Some(lead.host).filter(|_| !drawer.dice.one_in(4));
-            drawer.aim(at, host);
+        let is_exact = is_pattern || cue.is_some();
+        drawer.favour_restarts(if is_exact { 8 } else { 1 });
+        let mut end = at;
+        if is_exact || !(drawer.dice.one_in(8) && drawer.heal(at, |_| true)) {
+            let host = Some(lead.host).filter(|_| is_exact || !drawer.dice.one_in(4));
+            end = drawer.aim(at, host, cue).unwrap_or(at);
         }
         match drawer.dice.below(4) {
             0 => (later.into_iter()).for_each(|it| _ = drawer.add(it.waiting(WAIT))),
-            1 | 2 => {
-                let count = 1 + drawer.dice.index(4);
+            _ if is_pattern => drawer.pursue(end + INSTANT, (sign, lead.host), lead.gap),
+            1 => {
+                let count = 1 + drawer.dice.index(8);
+                drawer.favour_restarts(2);
                 drawer.narrow();
                 drawer.scatter(at, count);
             }
-            _ => {}
+            _ => drawer.crowd(at, lead.host),
         }
         (drawer.plan, at)
     }
 
     /// Favours what few timelines have shown, and what has seldom been tried.
-    fn choose(&mut self, dice: &mut Dice) -> Option<Lead> {
+    fn choose(&mut self, dice: &mut Dice) -> Option<(u64, Lead)> {
         let has_any = |it: &Class| self.leads.range(it.signs()).next().is_some();
         let class = *dice.pick(&Vec::from_iter(Class::ALL.into_iter().filter(has_any)))?;
         let heeds_rarity = !dice.one_in(4);
@@ -130,13 +150,13 @@ impl Frontier {
             false => (1 << 40) / (1 + it.tries),
         };
         let mut lot = dice.below(self.leads.range(class.signs()).map(|it| weight(it.1)).sum());
-        let (_, lead) = self.leads.range_mut(class.signs()).find(|it| {
+        let (&sign, lead) = self.leads.range_mut(class.signs()).find(|it| {
             let is_drawn = lot < weight(it.1);
             lot = lot.saturating_sub(weight(it.1));
             is_drawn
         })?;
         lead.tries += 1;
-        Some(lead.clone())
+        Some((sign, lead.clone()))
     }
 }
 
@@ -159,9 +179,14 @@ impl Lead {
     }
 }
 
+/// Up to the next microsecond.
+fn whole(time: Time) -> Time {
+    Time::from_nanos(time.as_nanos().next_multiple_of(1000))
+}
+
 /// Mostly just after `time`, in whole microseconds.
 fn near(time: Time, dice: &mut Dice) -> Time {
-    let time = Time::from_nanos(time.as_nanos().next_multiple_of(1000));
+    let time = whole(time);
     let near = match dice.below(6) {
         0 => (time.checked_sub(dice.span(INSTANT / 100, INSTANT * 20))).unwrap_or_default(),
         1 | 2 => time + dice.span(INSTANT, INSTANT * 1000),

@@ -11,6 +11,7 @@ mod mask;
 mod shrink;
 mod signs;
 mod terms;
+mod trail;
 
 pub use dice::Dice;
 pub use draw::blind;
@@ -20,3 +21,4 @@ pub use mask::mask;
 pub use shrink::shrink;
 pub use signs::{Seen, Signs};
 pub use terms::Terms;
+pub use trail::Trail;

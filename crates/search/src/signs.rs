@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 
 use netlapse_scenario::NodeId;
-use netlapse_units::Time;
+use netlapse_units::{Span, Time};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -33,6 +33,10 @@ impl Class {
         let first = (self as u64) << 62;
         first..=first | u64::MAX >> 2
     }
+
+    pub fn sign(self, what: impl Hash) -> u64 {
+        self.signs().start() | hash(what) >> 2
+    }
 }
 
 /// When a sign showed, and on which host.
@@ -42,6 +46,14 @@ pub struct Seen {
     /// Any of its showings, each as likely.
     pub(crate) any: (Time, NodeId),
     pub(crate) last: Time,
+    count: u64,
+}
+
+impl Seen {
+    /// The mean time from one showing to the next.
+    pub(crate) fn gap(&self) -> Span {
+        (self.last - self.first.0) / (self.count - 1).max(1)
+    }
 }
 
 /// It must be told of things in the order of time.
@@ -50,10 +62,9 @@ pub struct Signs {
     pub seen: BTreeMap<u64, Seen>,
     counts: [usize; 4],
     last_remarks: BTreeMap<NodeId, u64>,
-    last_steps: BTreeMap<NodeId, [u64; 2]>,
 }
 
-fn hash(value: impl Hash) -> u64 {
+pub(crate) fn hash(value: impl Hash) -> u64 {
     let mut hasher = Xxh3::new();
     value.hash(&mut hasher);
     hasher.finish()
@@ -63,46 +74,44 @@ impl Signs {
     /// `faults` are those that have begun.
     pub fn remark(&mut self, at: (Time, NodeId), what: impl Hash, faults: &[Fault]) {
         let ((time, host), what) = (at, hash(what));
-        self.note(Class::Remark, what, at);
+        self.note(Class::Remark.sign(what), at);
         let before = self.last_remarks.insert(host, what);
-        self.note(Class::Circumstance, hash((before, what)), at);
+        self.note(Class::Circumstance.sign((before, what)), at);
         let begun = faults.iter().filter(|it| it.at <= time && !it.is_reseed());
         if let Some(last) = begun.clone().next_back() {
             let own = begun.filter(|it| it.hosts.contains(&host)).count();
             let state = (last.verb(), last.hosts.contains(&host), time < last.end());
-            self.note(Class::Circumstance, hash((what, state, own.min(2))), at);
+            self.note(Class::Circumstance.sign((what, state, own.min(2))), at);
         }
     }
 
-    /// A send or a file operation.
-    pub fn step(&mut self, at: (Time, NodeId), what: impl Hash) {
-        let (last, what) = (self.last_steps.entry(at.1).or_default(), hash(what));
-        if last[1] != what {
-            let before = std::mem::replace(last, [last[1], what]);
-            self.note(Class::Pattern, hash((before, what)), at);
-        }
+    /// Takes a sign from a [`Trail`](crate::Trail).
+    pub fn pattern(&mut self, at: (Time, NodeId), sign: u64) {
+        self.note(sign, at);
     }
 
     pub fn edge(&mut self, at: (Time, NodeId), edge: u64) {
-        self.note(Class::Edge, hash(edge), at);
+        self.note(Class::Edge.sign(edge), at);
     }
 
-    fn note(&mut self, class: Class, what: u64, at: (Time, NodeId)) {
-        let (sign, count) = (
-            class.signs().start() | what >> 2,
-            &mut self.counts[class as usize],
-        );
+    fn note(&mut self, sign: u64, at: (Time, NodeId)) {
+        let known = &mut self.counts[(sign >> 62) as usize];
         if let Some(seen) = self.seen.get_mut(&sign) {
-            seen.last = at.0;
+            (seen.last, seen.count) = (at.0, seen.count + 1);
             let lot =
                 |at: (Time, NodeId)| (at.0.as_nanos() ^ sign).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             if lot(at) < lot(seen.any) {
                 seen.any = at;
             }
-        } else if *count < MOST_OF_A_CLASS {
-            *count += 1;
-            let (first, any, last) = (at, at, at.0);
-            self.seen.insert(sign, Seen { first, any, last });
+        } else if *known < MOST_OF_A_CLASS {
+            *known += 1;
+            let seen = Seen {
+                first: at,
+                any: at,
+                last: at.0,
+                count: 1,
+            };
+            self.seen.insert(sign, seen);
         }
     }
 }

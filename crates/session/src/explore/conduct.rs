@@ -100,6 +100,8 @@ pub(super) struct Search<'a> {
     /// The timelines and the findings that workers have.
     running: BTreeSet<u64>,
     shrinking: BTreeSet<usize>,
+    /// The virtual time that shrinking has taken in this call.
+    shrinking_seconds: f64,
     /// Those that wait for an earlier one.
     ended: BTreeMap<u64, Timeline>,
     /// Only findings are left to shrink.
@@ -128,6 +130,7 @@ impl<'a> Search<'a> {
             terms: None,
             running: BTreeSet::new(),
             shrinking: BTreeSet::new(),
+            shrinking_seconds: 0.0,
             ended: BTreeMap::new(),
             is_closing: false,
             began: Instant::now(),
@@ -236,7 +239,9 @@ impl<'a> Search<'a> {
         };
         let norm = Some(norm.clone());
         let waiting = self.unshrunk().find(|it| !self.shrinking.contains(it));
-        if let Some(finding) = waiting {
+        // Where one finding soon follows another, shrinking would leave no time to search.
+        let has_time = 4.0 * self.shrinking_seconds <= self.memory.exploration.virtual_seconds;
+        if let Some(finding) = waiting.filter(|_| has_time || self.is_closing) {
             self.shrinking.insert(finding);
             let case = &self.memory.cases[finding];
             let (digest, plan) = (case.digest.clone(), case.plan.clone());
@@ -271,6 +276,7 @@ impl<'a> Search<'a> {
         let (number, timeline) = match (goal, result?) {
             (Goal::Run { timeline, .. }, ended) => (timeline, ended),
             (Goal::Shrink { finding, .. }, shrunk) => {
+                self.shrinking_seconds += effort.simulated.as_secs_f64();
                 return self.findings.confirm(&mut self.memory, finding, &shrunk);
             }
         };
@@ -358,6 +364,7 @@ impl<'a> Search<'a> {
                 &timeline.signs,
             );
         }
+        exploration.edges = memory.frontier.edges();
         let (points, known) = (&mut exploration.signs, memory.frontier.signs());
         if points.last().is_none_or(|it| it.1 < known) {
             if points.len() == MOST_POINTS {

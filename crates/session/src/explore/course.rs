@@ -108,6 +108,7 @@ impl Course {
     ) -> Result<(), Ending> {
         while session.now() < to && !session.is_over() {
             while let Some(fault) = queue.take_due(session.now()) {
+                let fault = self.witness.trail.anchor(fault);
                 self.inject(session, setting, &fault)?;
             }
             let (next, lead) = queue.horizon(session.now());
@@ -128,7 +129,9 @@ impl Course {
         horizon: (Time, Span),
     ) -> Result<(), Ending> {
         let mut news = Vec::new();
-        let ran = session.watch(horizon, &mut news, |it| queue.hear(it));
+        let ran = session.watch(horizon, &mut news, |it| {
+            queue.hear(it, self.witness.follow(it, setting))
+        });
         let hearing = Hearing {
             setting,
             session,

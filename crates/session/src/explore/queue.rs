@@ -20,7 +20,7 @@ impl Queue {
     }
 
     /// Gives the faults that this is the cue of their time, and returns the first.
-    pub fn hear(&mut self, news: &News) -> Option<Time> {
+    pub fn hear(&mut self, news: &News, pattern: Option<u64>) -> Option<Time> {
         let &News::Step(host, time, step) = news else {
             return None;
         };
@@ -29,16 +29,22 @@ impl Queue {
             Step::File(call) if call >> 15 == 0 => Moment::FileCallBegins,
             Step::File(_) => Moment::FileCallEnds,
         };
-        let is_cued = |it: &&mut Fault| {
-            it.at <= time
-                && it.awaited().is_some_and(|cue| cue.moment == moment)
-                && it.hosts[0] == host
-        };
+        let moments = [
+            Some(moment),
+            pattern.map(Moment::Pattern),
+            Some(Moment::After(0)),
+        ];
         let cue = |fault: &mut Fault| {
-            *fault = fault.cued(time);
-            fault.at
+            let cue = (fault.awaited()).filter(|_| fault.at <= time && fault.hosts[0] == host)?;
+            if let Moment::After(count @ 1..) = cue.moment {
+                fault.cue.as_mut()?.moment = Moment::After(count - 1);
+            }
+            moments.contains(&Some(cue.moment)).then(|| {
+                *fault = fault.cued(time);
+                fault.at
+            })
         };
-        self.0.iter_mut().filter(is_cued).map(cue).min()
+        self.0.iter_mut().filter_map(cue).min()
     }
 
     /// One whose time is `now`.

@@ -7,7 +7,7 @@ use netlapse_engine::{Journal, News, Output, Process, Session, Step};
 use netlapse_properties::{Assertions, Entry, Malformed, Message};
 use netlapse_report::exploration::Line;
 use netlapse_scenario::NodeId;
-use netlapse_search::{Fault, Signs, mask};
+use netlapse_search::{Fault, Signs, Trail, mask};
 use netlapse_units::{Span, Time};
 
 use super::setting::Setting;
@@ -22,6 +22,9 @@ const MOMENT: Span = Span::from_millis(100);
 #[derive(Debug, Clone, Default)]
 pub struct Witness {
     pub signs: Signs,
+    pub trail: Trail,
+    /// Those that `signs` has yet to hear.
+    patterns: Vec<((Time, NodeId), u64)>,
     pub assertions: Assertions,
     pub history: Vec<Entry>,
     pub is_set_up: bool,
@@ -49,7 +52,28 @@ pub struct Hearing<'a, 'r, 's> {
 }
 
 impl Witness {
+    /// Takes each piece of news as it comes, ahead of `hear`. Returns the pattern that it ends.
+    pub fn follow(&mut self, news: &News, setting: &Setting) -> Option<u64> {
+        let &News::Step(host, time, step) = news else {
+            return None;
+        };
+        let (at, role) = ((time, host), &setting.roles[host]);
+        let sign = match step {
+            Step::File(call) => self.trail.step(at, (role, call)),
+            Step::Send { to, bytes } => {
+                let to = setting.hosts_by_address.get(&to);
+                let to = to.map(|&it| &setting.roles[it]);
+                self.trail.step(at, (role, to, bytes.ilog2() / 2))
+            }
+        };
+        self.patterns.extend(sign.map(|it| (at, it)));
+        sign
+    }
+
     pub fn hear(&mut self, news: &mut Vec<News>, with: &Hearing) -> Result<(), Malformed> {
+        self.patterns.sort_by_key(|it| it.0);
+        (self.patterns.drain(..)).for_each(|(at, sign)| self.signs.pattern(at, sign));
+        news.retain(|it| !matches!(it, News::Step(..)));
         news.sort_by_key(News::time_and_host);
         for news in news.drain(..) {
             let at @ (_, host) = news.time_and_host();
@@ -61,12 +85,6 @@ impl Witness {
                     edges.for_each(|it| self.signs.edge(at, u64::from_le_bytes(*it)));
                 }
                 News::Entry(_, _, journal, text) => self.hear_entry(at, journal, &text, with)?,
-                News::Step(_, _, Step::File(call)) => self.signs.step(at, (role, call)),
-                News::Step(_, _, Step::Send { to, bytes }) => {
-                    let to = with.setting.hosts_by_address.get(&to);
-                    let to = to.map(|&it| &with.setting.roles[it]);
-                    self.signs.step(at, (role, to, bytes.ilog2() / 2));
-                }
                 News::Fact(_, job, _, fact) if !with.session.is_command(job) => {
                     let what = (role, job, std::mem::discriminant(&fact));
                     self.signs.remark(at, what, with.faults);

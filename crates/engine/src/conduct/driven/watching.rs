@@ -26,7 +26,10 @@ impl Session<'_, '_> {
             }
             goes_on = self.run.arrive(brake)?;
         }
-        news.extend(self.run.sim.take_news());
+        for new in self.run.sim.take_news() {
+            stop(&new);
+            news.push(new);
+        }
         Ok(())
     }
 
