@@ -17,6 +17,8 @@ from bench.workload import Failure, compile_program
 
 SEEDS = 5
 REPEATS = 10
+# Blind faults get this many times the guided median, so no ratio comes out higher.
+BLIND_PATIENCE = 12
 # From the first half of a long search to the second.
 MOST_GROWTH = 1.1
 
@@ -39,11 +41,13 @@ def _search(runner: Runner, name: str, scenario: defects.Scenario) -> Search:
     return Search(runner, folder, scenario)
 
 
-def _hunts(search: Search, bug: Bug, seeds: int, *flags: str) -> Iterator[tuple[int, Hunt]]:
+def _hunts(
+    search: Search, bug: Bug, seeds: int, limit: float, *flags: str
+) -> Iterator[tuple[int, Hunt]]:
     """Stops once the median is known to be over the limit."""
     misses = 0
     for seed in range(1, seeds + 1):
-        hunt = search.hunt(bug.sign, f"--seed={seed}", *flags)
+        hunt = search.hunt(bug.sign, limit, f"--seed={seed}", *flags)
         print(f"  {' '.join((bug.name, *flags))}, seed {seed}: {hunt}", file=sys.stderr, flush=True)
         yield seed, hunt
         misses += not hunt.is_found
@@ -59,15 +63,17 @@ def _median(hunts: Sequence[Hunt], seeds: int) -> Hunt:
 def _race(bug: Bug, seeds: int, ratios: list[float], runner: Runner) -> Iterator[Row]:
     scenario = bug.scenario(locate(bug.program)) if bug.program else bug.scenario()
     search = _search(runner, bug.name, scenario)
-    blinds = [hunt for _, hunt in _hunts(search, bug, seeds, "--blind")]
     hunts, repeats = [], None
-    for seed, hunt in _hunts(search, bug, seeds):
+    for seed, hunt in _hunts(search, bug, seeds, runner.limit):
         hunts.append(hunt)
         if hunt.is_found and not repeats:
             repeats = _repeat(search, bug, seed)
-    both = blind, guided = _median(blinds, seeds), _median(hunts, seeds)
+    guided = _median(hunts, seeds)
+    limit = min(runner.limit, BLIND_PATIENCE * guided.cpu)
+    blinds = [hunt for _, hunt in _hunts(search, bug, seeds, limit, "--blind")]
+    both = blind, _ = _median(blinds, seeds), guided
     over = ["" if it.is_found else "over " for it in both]
-    ratios.append(min(blind.cpu, runner.limit) / min(guided.cpu, runner.limit))
+    ratios.append(min(blind.cpu, limit) / min(guided.cpu, runner.limit))
     cpu = [word + duration(it.cpu) for word, it in zip(over, both, strict=True)]
     yield at_least(["CPU time to the finding, median", *cpu], ratios[-1], 5, times)
     yield Row(["wall time", *(duration(it.wall) for it in both)])
@@ -105,7 +111,7 @@ def _mean(ratios: Sequence[float], _runner: Runner) -> Iterator[Row]:
 def _control(bug: Bug, runner: Runner) -> Iterator[Row]:
     assert bug.fixed
     search = _search(runner, f"{bug.name}-fixed", bug.scenario(locate(bug.fixed)))
-    hunt = search.hunt(bug.sign, "--seed=1")
+    hunt = search.hunt(bug.sign, runner.limit, "--seed=1")
     effort = f"{hunt.timelines} timelines in {duration(hunt.cpu)}"
     yield at_most([f"such findings in {bug.fixed}", "", effort], hunt.is_found, 0, "{:d}".format)
     for other in search.found()["findings"]:
@@ -119,14 +125,14 @@ def _rewind(runs: int, runner: Runner) -> Iterator[Row]:
     yield at_most(["a rewind of three etcd members and a client", "", ""], mean, 0.02, duration)
     for name, seconds in (("real", found["wall_seconds"]), ("CPU", search.cpu)):
         speed = found["virtual_seconds"] / seconds
-        yield at_least([f"virtual seconds a {name} second, on one worker", "", ""], speed, 100, digits)
+        yield at_least([f"virtual seconds a {name} second", "", ""], speed, 100, digits)
 
 
 def _long_search(runs: int, runner: Runner) -> Iterator[Row]:
     scenario = defects.counter("sound", 1) | {"explore": {"for": "1s", "settle": "100ms"}}
     search = _search(runner, "long-search", scenario)
     samples = search.sample(0.5, f"--runs={runs}")
-    yield at_most(["findings in a correct service", "", ""], len(search.found()["findings"]), 0, str)
+    yield at_most(["findings, with no bug", "", ""], len(search.found()["findings"]), 0, str)
     half = len(samples) // 2
     early, late = max(samples[:half], default=0), max(samples[half:], default=0)
     if not early:

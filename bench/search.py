@@ -49,9 +49,9 @@ class Search:
             pass
         return self.found()
 
-    def hunt(self, sign: str, *flags: str) -> Hunt:
-        """Stops at a finding that has this sign, or after the runner's limit in CPU time."""
-        start, limit = time.monotonic(), self.runner.limit
+    def hunt(self, sign: str, limit: float, *flags: str) -> Hunt:
+        """Stops at a finding that has this sign, or after `limit` seconds of CPU time."""
+        start = time.monotonic()
         with self._running(["--runs=1000000000", *flags]) as process:
             while not ends_within(process, 0.05) and cpu_seconds(process) < limit:
                 if sign in self._log.read_text():

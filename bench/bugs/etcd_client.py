@@ -80,20 +80,26 @@ def compare() -> None:
 
 
 def lease() -> None:
-    """Fails if a lease is gone sooner after a renewal than that promised."""
-    while True:
-        number = insist("lease/grant", TTL=LEASE_SECONDS)["ID"]
-        good_until = 0.0
-        while True:
-            asked = time.monotonic()
-            answer = call("lease/keepalive", ID=number)
-            if answer and int(answer.get("TTL", 0)) > 0:
-                good_until = asked + int(answer["TTL"])
-            elif answer and time.monotonic() < good_until - 1:
-                sys.exit("a renewed lease was revoked")
-            elif answer:
-                break
-            time.sleep(0.3)
+    """Holds a key under a lease through each member, and writes it now and then.
+
+    Fails if a lease is gone sooner after a renewal than that promised.
+    """
+    leases: dict[str, str] = {}
+    good_until: dict[str, float] = {}
+    for turn, member in enumerate(itertools.cycle(sys.argv[2:])):
+        if member not in leases:
+            leases[member], good_until[member] = insist("lease/grant", TTL=LEASE_SECONDS)["ID"], 0
+        if turn % 4 == 0:
+            call("kv/put", member, key=coded(member), value=coded("v"), lease=leases[member])
+        asked = time.monotonic()
+        answer = call("lease/keepalive", member, ID=leases[member])
+        if answer and int(answer.get("TTL", 0)) > 0:
+            good_until[member] = asked + int(answer["TTL"])
+        elif answer and time.monotonic() < good_until[member] - 1:
+            sys.exit("a renewed lease was revoked")
+        elif answer:
+            del leases[member]
+        time.sleep(0.25)
 
 
 {it.__name__: it for it in (add, read, load, compare, lease)}[sys.argv[1]]()

@@ -12,6 +12,7 @@ const LONGEST: Span = Span::from_secs(16);
 const BRIEF: Span = Span::from_millis(250);
 const BLIND_FAULTS: usize = 5;
 const MOST_PURSUERS: usize = 8;
+const MOST_STOPS: usize = 4;
 const ATTEMPTS: usize = 8;
 /// How long a fault waits for its cue.
 pub(crate) const WAIT: Span = Span::from_millis(700);
@@ -23,6 +24,8 @@ pub(crate) struct Drawer<'a> {
     pub plan: Plan,
     is_blind: bool,
     is_brief: bool,
+    /// Of every fault, if it is not to be drawn.
+    length: Option<Span>,
     /// One fault in so many hits several hosts.
     sharing: u64,
     /// Each as often as its weight.
@@ -34,6 +37,7 @@ pub fn blind(terms: &Terms, dice: &mut Dice) -> Plan {
     let mut drawer = Drawer {
         is_blind: true,
         is_brief: false,
+        length: None,
         sharing: 4,
         harms: terms.harms.iter().collect(),
         plan: Plan::new(),
@@ -50,6 +54,7 @@ impl<'a> Drawer<'a> {
         let mut drawer = Self {
             is_blind: false,
             is_brief: dice.one_in(2),
+            length: None,
             sharing: if dice.one_in(3) { 2 } else { 8 },
             harms: Vec::new(),
             terms,
@@ -124,6 +129,25 @@ impl<'a> Drawer<'a> {
             if let Some(fault) = self.draw(earliest, Some(host)) {
                 let fault = self.cue(fault, Moment::Pattern(sign), wait);
                 earliest = fault.end() + INSTANT;
+                self.add(fault);
+            }
+        }
+    }
+
+    /// Gives a few targets in turn one long fault each, of the kind with this number. Which of them
+    /// leads is not known, and timeouts take seconds to run out.
+    pub fn tour(&mut self, number: usize) {
+        let harms = &self.terms.harms;
+        let Some(harm @ (_, reach)) = harms.get(number % harms.len().max(1)) else {
+            return;
+        };
+        let (start, stops) = (self.terms.start, reach.len().clamp(2, MOST_STOPS) as u64);
+        let slot = round(self.terms.calm.checked_since(start).unwrap_or_default() / stops);
+        let first = self.dice.index(reach.len());
+        (self.harms, self.sharing) = (vec![harm], u64::MAX);
+        self.length = Some(round(slot * 3 / 4).clamp(INSTANT, LONGEST));
+        for (stop, &host) in (0..stops).zip(reach.iter().cycle().skip(first)) {
+            if let Some(fault) = self.draw(start + slot * stop + slot / 5, Some(host)) {
                 self.add(fault);
             }
         }
@@ -213,7 +237,11 @@ impl<'a> Drawer<'a> {
             _ if dice.one_in(4) => (INSTANT, LONGEST),
             _ => (INSTANT * 125, LONGEST),
         };
-        let span = round(dice.span(least, most).min(room));
+        let span = round(
+            self.length
+                .unwrap_or_else(|| dice.span(least, most))
+                .min(room),
+        );
         let has_daemon = terms.daemon_hosts.contains(&hosts[0]);
         let kind = match harm {
             Harm::Partition => cut(terms, dice, &hosts)?,

@@ -36,6 +36,7 @@ pub struct Frontier {
     leads: BTreeMap<u64, Lead>,
     /// By timeline.
     plans: BTreeMap<u64, Plan>,
+    tours: usize,
 }
 
 impl Frontier {
@@ -91,6 +92,13 @@ impl Frontier {
 
     /// A new plan, and when it parts from one that has been run.
     pub fn next(&mut self, terms: &Terms, dice: &mut Dice) -> (Plan, Time) {
+        if self.tours < terms.harms.len() || dice.one_in(12) {
+            let mut drawer = Drawer::new(terms, dice, Plan::new());
+            drawer.reseed(terms.start);
+            drawer.tour(self.tours);
+            self.tours += 1;
+            return (drawer.plan, terms.start);
+        }
         let lead = match dice.one_in(3) {
             true => None,
             false => self.choose(dice),
