@@ -80,19 +80,16 @@ def etcd(count: int, workload: str, check: str | None, program: str) -> Scenario
     return scenario | ({"history": "set"} if check == "read" else {})
 
 
-def _nats(
-    check: str, explore: dict[str, Any], program: str, *, syncs: bool = True, age: int = 12
-) -> Scenario:
-    """Faults begin when the cluster is `age` seconds old. About 150 messages are written in all."""
+def _nats(check: str, explore: dict[str, Any], program: str, *, syncs: bool = True) -> Scenario:
     routes = ",".join(f"nats://server{it}:6222" for it in (1, 2, 3))
     cmd = (
         f"{program} {'-c nats.conf' if syncs else '-js -sd /data'} -m 8222 -n {{{{host}}}}"
         f" --cluster_name c --cluster nats://0.0.0.0:6222 --routes {routes}"
     )
-    work = {"cmd": f"python3 -S nats_client.py add {(age + 18) / 150}", "stop_at": f"{age + 21}s"}
+    work = {"cmd": "python3 -S nats_client.py add", "stop_at": "33s"}
     checks = {"host": "client", "cmd": f"python3 -S nats_client.py {check}"}
     scenario = _cluster(3, {"cmd": cmd}, work)
-    scenario["explore"] = {"start": f"{age}s", "check": checks, **explore}
+    scenario["explore"] = {"start": "12s", "check": checks, **explore}
     return scenario | ({"history": "set"} if check == "read" else {})
 
 
@@ -134,7 +131,7 @@ def real() -> list[Bug]:
         ),
         Bug(
             "nats-flipped-bit",
-            partial(_nats, "read", {"faults": [*USUAL_FAULTS, "corrupt"], "at_once": 1}, age=200),
+            partial(_nats, "read", {"faults": [*USUAL_FAULTS, "corrupt"], "at_once": 1}),
             lost,
             "nats-server-2.12.1",
         ),

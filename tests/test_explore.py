@@ -140,6 +140,20 @@ def test_a_task_that_hangs_after_a_fault_meets_a_deadline(lab):
     assert finding["status"] == "confirmed"
 
 
+def test_a_mark_leaves_a_program_with_threads_as_it_is(lab):
+    locks = "import threading, time\nthreading.Thread(target=time.sleep, args=[99]).start()\n"
+    cmd = ["python3", "-Sc", f"{locks}while True: time.sleep(0.01)"]
+    scenario = {"hosts": {"a": host({"cmd": cmd, "daemon": True})}}
+    scenario["explore"] = {**SHORT, "start": "1s", "faults": "pause"}
+    explore(lab, scenario, "--runs", "3", status=0)
+
+
+def test_a_panic_names_a_finding_however_long_its_stack(lab):
+    scenario = fragile("panic: the lock is stale\n" + "a frame\n" * 400)
+    (finding,) = explore(lab, scenario, "--first")[1]["findings"]
+    assert finding["property"] == "a.s exited with status 3: panic: the lock is stale"
+
+
 def test_threads_are_varied_where_there_is_no_daemon(lab, program):
     scenario = {"hosts": {"a": host([program("races.c"), "unlocked_increment"], cores=2)}}
     (finding,) = explore(lab, scenario, "--first", "--runs", "300")[1]["findings"]

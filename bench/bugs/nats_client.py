@@ -1,4 +1,4 @@
-"""Workloads for a JetStream stream on three NATS servers: `nats_client.py WORKLOAD [PAUSE]`."""
+"""Workloads for a JetStream stream on three NATS servers: `nats_client.py WORKLOAD`."""
 
 import binascii
 import io
@@ -54,12 +54,15 @@ def insist(subject: str, payload: str = "", allowed: int | None = None) -> dict[
 
 def add() -> None:
     stream = {"name": "s", "subjects": ["numbers"], "num_replicas": 3}
+    # A small stream gets small files, so that this one fills several, as one in real use does.
+    stream |= {"max_bytes": 200_000, "discard": "new"}
     insist("$JS.API.STREAM.CREATE.s", json.dumps(stream))
     CREATED.touch()
     for number in itertools.count():
         record("invoke", "add", number)
-        record("info" if "error" in call("numbers", str(number)) else "ok", "add", number)
-        time.sleep(float(sys.argv[2]))
+        answer = call("numbers", f"{number:1000}")
+        record("info" if "error" in answer else "ok", "add", number)
+        time.sleep(0.2)
 
 
 def find() -> None:

@@ -262,6 +262,7 @@ impl<'a> Drawer<'a> {
                 step: dice.span(INSTANT * 10, Span::from_secs(600)),
                 is_back: dice.one_in(2),
             },
+            Harm::Disk if self.length.is_some() => Kind::SlowDisk(span),
             // A request that it has taken on must not outlast it by more than its length.
             Harm::Disk => Kind::SlowDisk(round(span / (1 << (2 * dice.below(3))))),
             Harm::DiskErrors => {

@@ -42,6 +42,8 @@ struct Tail {
     name: Arc<str>,
     unfinished: [Vec<u8>; 2],
     lines: VecDeque<(Time, Arc<str>)>,
+    /// The first of its latest last words, which a long stack may have pushed out of `lines`.
+    telling: Option<(Time, Arc<str>)>,
 }
 
 /// What the news are heard against.
@@ -100,14 +102,19 @@ impl Witness {
             name: with.session.name(output.process).into(),
             unfinished: Default::default(),
             lines: VecDeque::new(),
+            telling: None,
         });
         let unfinished = &mut tail.unfinished[usize::from(output.is_error)];
         for part in output.bytes.split_inclusive(|&byte| byte == b'\n') {
             unfinished.extend(part.iter().take(KEPT_BYTES - unfinished.len()));
             if part.ends_with(b"\n") {
-                let line = Arc::from(String::from_utf8_lossy(unfinished).trim_end());
+                let line = Arc::<str>::from(String::from_utf8_lossy(unfinished).trim_end());
                 unfinished.clear();
                 (self.signs).remark((output.time, output.process.host), mask(&line), with.faults);
+                tail.telling.take_if(|it| it.0 + MOMENT < output.time);
+                if LAST_WORDS.iter().any(|it| line.contains(it)) {
+                    tail.telling.get_or_insert((output.time, Arc::clone(&line)));
+                }
                 tail.lines
                     .drain(..(tail.lines.len() + 1).saturating_sub(KEPT_LINES));
                 tail.lines.push_back((output.time, line));
@@ -166,11 +173,8 @@ impl Witness {
         let mut tails = self.tails.iter();
         let (_, tail) =
             tails.find(|(process, tail)| process.host == host && *tail.name == *name)?;
-        let said = tail.lines.iter().filter(|it| !it.1.is_empty());
-        let last = said.clone().next_back()?;
-        let mut recent = said.filter(|it| it.0 + MOMENT >= last.0);
-        let telling = recent.find(|it| LAST_WORDS.iter().any(|words| it.1.contains(words)));
-        Some(&telling.unwrap_or(last).1)
+        let last = tail.lines.iter().rfind(|it| !it.1.is_empty());
+        Some(&tail.telling.as_ref().or(last)?.1)
     }
 
     pub fn lines(&self, setting: &Setting) -> Vec<Line> {
