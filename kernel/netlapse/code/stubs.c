@@ -14,7 +14,7 @@
 #define GRAINS		(AREA_SIZE / GRAIN)
 #define MOST_AREAS	2048
 #define CLEARANCE	SZ_1M
-#define BAND_START	(NL_CHANNEL_AT + NL_CHANNEL_SIZE)
+#define BAND_START	(NL_CHANNEL_AT + NL_CHANNEL_SIZE + NL_WRITTEN_SIZE)
 #define BAND_END	NL_TEXT_AT
 
 /* Leaves a stub in reach of the data around the site too. */
