@@ -120,14 +120,14 @@ def real() -> list[Bug]:
             partial(_nats, "compare", {"at_once": 1}, syncs=False),
             "replicas differ",
             "nats-server-2.9.10",
-            "nats-server-2.10.29",
+            "nats-server-2.12.1",
         ),
         Bug(
             "nats-lost-stream",
             partial(_nats, "find", {}),
             "the stream is gone",
             "nats-server-2.10.20",
-            "nats-server-2.10.29",
+            "nats-server-2.12.1",
         ),
         Bug(
             "nats-flipped-bit",

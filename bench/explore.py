@@ -70,6 +70,7 @@ def _race(bug: Bug, seeds: int, ratios: list[float], runner: Runner) -> Iterator
             repeats = _repeat(search, bug, seed)
     guided = _median(hunts, seeds)
     limit = min(runner.limit, BLIND_PATIENCE * guided.cpu)
+    search = _search(runner, f"{bug.name}-blind", scenario)
     blinds = [hunt for _, hunt in _hunts(search, bug, seeds, limit, "--blind")]
     both = blind, _ = _median(blinds, seeds), guided
     over = ["" if it.is_found else "over " for it in both]

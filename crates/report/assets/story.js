@@ -5,6 +5,7 @@ import { gather, naturally } from "format";
 import { table } from "table";
 
 const [ROW, LEFT] = [24, 110];
+const COLOUR_CODE = /\x1b\[[0-9;]*m/g;
 const stamp = (nanos) => `${(nanos / 1e9).toFixed(6)} s`;
 
 function lanes({ end, faults, lines, operations }) {
@@ -44,12 +45,12 @@ function log({ faults, lines }) {
     { time: it.from, host: it.hosts.join(", "), text: it.event, isFault: true },
     ...(it.to > it.from ? [{ time: it.to, host: it.hosts.join(", "), text: `the end of: ${it.verb}`, isFault: true }] : []),
   ]);
-  const rows = [...marks, ...lines].sort((a, b) => b.time - a.time).reverse();
-  const first = Math.max(0, rows.findIndex((it) => it.isFault) - 5);
+  const rows = [...marks, ...lines].sort((a, b) => a.time - b.time);
+  const first = Math.max(0, rows.findIndex((it) => it.isFault && it.host) - 5);
   return rows.length > 0 && [html("h3", null, "Lines of all hosts"), table([
     { name: "time", numeric: true, value: (it) => it.time, show: stamp },
     { name: "from", value: (it) => (it.isFault ? it.host : `${it.host}.${it.process}`) },
-    { name: "line", value: (it) => it.text, show: (text, it) => html("code", { class: it.isFault && "bad" }, text) },
+    { name: "line", value: (it) => it.text.replace(COLOUR_CODE, ""), show: (text, it) => html("code", { class: it.isFault && "bad" }, text) },
   ], rows.slice(first), 40),
   note("From just before the first fault, and at most the last 300 of each process.")];
 }
