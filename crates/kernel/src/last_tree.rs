@@ -37,8 +37,7 @@ impl LastTree {
         let tree = self.path();
         if is_ours(&idle) {
             fs::remove_file(&idle).doing("remove", &idle)?;
-        } else if is_ours(&busy) {
-            let start = changed(&busy.metadata().doing("read", &busy)?);
+        } else if let Some(start) = written_at(&busy).filter(|_| is_ours(&busy)) {
             remove_newer(&tree, Path::new(""), start).doing("tidy", &tree)?;
         } else {
             fresh_folder(&self.folder).doing("create", &self.folder)?;
@@ -57,6 +56,12 @@ impl LastTree {
 /// Unlike the time of modification, a tarball cannot set this.
 fn changed(file: &fs::Metadata) -> (i64, i64) {
     (file.ctime(), file.ctime_nsec())
+}
+
+/// None for a file that has since been copied or given away, as the tree's files then have too.
+fn written_at(mark: &Path) -> Option<(i64, i64)> {
+    let file = mark.metadata().ok()?;
+    Some(changed(&file)).filter(|it| *it == (file.mtime(), file.mtime_nsec()))
 }
 
 /// Any file that a stopped build wrote may be cut short, and would pass for up to date.

@@ -43,17 +43,25 @@ pub(crate) fn apply(shop: &mut Workshop, recipe: &Recipe, tree: &Path) -> Result
     Ok(())
 }
 
-/// Leaves out the parts of a patch from git that are for files which the tree lacks on purpose.
+/// Leaves out the parts of a patch from git that change files which the tree lacks on purpose.
 fn without_unused(patch: &[u8]) -> Vec<u8> {
-    let mut is_kept = true;
-    let lines = patch.split_inclusive(|&it| it == b'\n').filter(|line| {
+    let is_for_needed = |line| paths_in(line).iter().any(|it| is_needed(Path::new(it)));
+    let mut lines = patch.split_inclusive(|&it| it == b'\n').peekable();
+    let (mut kept, mut is_kept) = (Vec::new(), true);
+    while let Some(line) = lines.next() {
+        let is_next =
+            |next: Option<&&[u8]>, start: &[u8]| next.is_some_and(|it| it.starts_with(start));
         if line.starts_with(b"diff --git ") {
-            let paths = paths_in(line);
-            is_kept = paths.is_empty() || paths.iter().any(|it| is_needed(Path::new(it)));
+            is_kept = is_for_needed(line) || is_next(lines.peek(), b"new file ");
+        } else if line.starts_with(b"--- ") && is_next(lines.peek(), b"+++ ") {
+            // A plain part may follow one that was left out.
+            is_kept |= is_for_needed(line) || line.starts_with(b"--- /dev/null");
         }
-        is_kept
-    });
-    lines.flatten().copied().collect()
+        if is_kept {
+            kept.extend(line);
+        }
+    }
+    kept
 }
 
 /// The files that a `-p1` patch reads or writes.

@@ -398,6 +398,15 @@ fn a_stopped_build_costs_only_what_it_had_written() {
     fs::remove_file(root.join("hold")).unwrap();
     assert!(text(&obtain(&own)).ends_with("mine\nours\n"));
     assert!(tree.join("whole.o").exists());
+
+    // As in a cache that was copied after a stop, where every file has changed since.
+    let mark = root.join("cache/build-tree/building");
+    fs::rename(root.join("cache/build-tree/source"), &mark).unwrap();
+    let mark = fs::File::open(mark).unwrap();
+    mark.set_modified(std::time::UNIX_EPOCH).unwrap();
+    let other = with_changes(root, "CONFIG_B=y\n", MINE);
+    assert!(text(&obtain(&other)).ends_with("mine\nours\n"));
+    assert!(!tree.join("whole.o").exists());
 }
 
 #[test]
@@ -406,8 +415,14 @@ fn a_patch_from_git_may_also_change_what_the_tree_lacks() {
     let part =
         |path: &str| format!("diff --git a/{path} b/{path}\n") + &MINE.replace("init/main.c", path);
     let patch = ["Documentation/a.rst", "init/main.c", "sound/b.c"].map(part);
-    let own = obtain(&with_changes(folder.path(), "", &patch.concat()));
-    assert!(text(&own).ends_with("mine\nours\n"));
+    let plain = MINE.replace("mine", "last").replace("second", "mine");
+    let new = "diff --git a/sound/c.c b/sound/c.c\nnew file mode 100644\n\
+               --- /dev/null\n+++ b/sound/c.c\n@@ -0,0 +1 @@\n+new\n";
+    let patch = format!("{new}{}{plain}", patch.concat());
+    let own = obtain(&with_changes(folder.path(), "", &patch));
+    assert!(text(&own).ends_with("last\nours\n"));
+    let tree = folder.path().join("cache/build-tree/linux");
+    assert!(tree.join("sound/c.c").exists());
 }
 
 #[test]
