@@ -7,7 +7,7 @@ from tests.support import require, wait_until
 MIB = 1 << 20
 
 
-def memory_once_done(lab, hosts, last):
+def memory_once_done(lab, hosts, last, *parts):
     """Of a run that a pace keeps alive after host `last` has printed its line."""
     running = lab.start({"hosts": hosts, "until": "1h"}, "--pace", "1")
     output = running.out / "hosts" / last / "1.stdout"
@@ -16,7 +16,7 @@ def memory_once_done(lab, hosts, last):
     memory = measure(running.child.pid)
     running.child.terminate()
     running.finish(None)
-    return memory.private + memory.shared + memory.page_tables
+    return sum(getattr(memory, it) for it in parts or ("private", "shared", "page_tables"))
 
 
 def test_an_idle_host_shares_most_of_its_pages(lab):
@@ -38,6 +38,18 @@ def test_freed_memory_is_given_back_and_returns_blank(lab):
         time.sleep(3000)
     """
     assert memory_once_done(lab, {"a": host(python(source))}, "a") < 120 * MIB
+
+
+def test_a_channel_shrinks_after_a_burst(lab):
+    hosts = {
+        size: {
+            "a": host("sleep 2.5; echo done; sleep 3000"),
+            "b": host(f"head -c {size} /dev/zero; sleep 1.2; sleep 3000", count=4),
+        }
+        for size in (1, 4 * MIB)
+    }
+    quiet, loud = (memory_once_done(lab, it, "a", "shared") for it in hosts.values())
+    assert loud - quiet < 4 * MIB
 
 
 def test_tracing_turns_for_warm_caches_changes_no_result(lab):

@@ -132,7 +132,6 @@ void nl_frames_given_back(unsigned long pfn, unsigned long count)
 {
 	bitmap_clear(touched, pfn, count);
 	bitmap_clear(asked_huge, PFN_PHYS(pfn) / SZ_2M, PFN_PHYS(count) / SZ_2M);
-	nl_note_written(pfn, count);
 }
 
 /* For a frame that has just been allocated: whether it is still a hole in the RAM file. */
