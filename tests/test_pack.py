@@ -139,7 +139,11 @@ def test_a_private_data_file_is_refused(lab):
     file = project(lab, scenario)
     trace = lab.write("1\n2\n", "project/link.trace")
     trace.chmod(0o600)
-    assert f"--private takes them too:\n  {trace}" in pack(lab, lab.run(file), status=2).stderr
+    result = lab.run(file, "--checkpoint-at", "1ms")
+    trace.unlink()
+    resumed = lab.netlapse("resume", result.out, "--out", "resumed", out="resumed")
+    for run in (result, resumed):
+        assert f"--private takes them too:\n  {trace}" in pack(lab, run, status=2).stderr
 
 
 def test_a_file_in_a_closed_folder_is_private_too(lab):

@@ -14,6 +14,7 @@ mod folder;
 mod inputs;
 pub mod pack;
 mod packed;
+mod privacy;
 mod properties;
 pub mod ranks;
 mod recipe;

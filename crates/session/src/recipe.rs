@@ -27,7 +27,7 @@ pub struct Recipe {
     pub driven_from: Option<Time>,
     /// In a pack, that which a run of it should give.
     pub digest: Option<String>,
-    /// The files that the scenario was read from, whose contents it holds.
+    /// The private files that the scenario was read from, whose contents it holds.
     #[serde(default)]
     pub sources: Vec<Name>,
 }

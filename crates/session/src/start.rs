@@ -13,8 +13,11 @@ use netlapse_scenario::{Overrides, Scenario, noting_files};
 use netlapse_units::Time;
 
 use crate::context::Context;
+use crate::folder::RECIPE;
 use crate::inputs::Inputs;
 use crate::packed::{ORIGIN, Packed};
+use crate::privacy::is_private;
+use crate::recipe::{self, Recipe};
 use crate::status::{Failure, Status};
 
 /// How a run is to part from the one that took its checkpoint.
@@ -213,17 +216,18 @@ impl Start {
             .map_or(Time::ZERO, |from| from.time)
     }
 
-    /// The files whose contents a pack of the run would hold in its scenario.
+    /// The private files whose contents a pack of the run would hold in its scenario.
     pub(crate) fn sources(&self) -> Vec<Name> {
-        let files = self
+        let own = self
             .file
             .iter()
             .chain(&self.data)
-            .filter(|_| self.packed.is_none());
-        files
-            .flat_map(|it| it.canonicalize())
-            .map(Name::new)
-            .collect()
+            .flat_map(|it| it.canonicalize());
+        let own = own.filter(|it| is_private(it, &self.scenario().folder));
+        let earlier = self.origin.checkpoint().map(|it| it.folder.join(RECIPE));
+        let earlier = earlier.and_then(|it| recipe::read::<Recipe>(&it).ok().flatten());
+        let earlier = earlier.into_iter().flat_map(|it| it.sources);
+        own.map(Name::new).chain(earlier).collect()
     }
 
     pub(crate) fn add_inputs(&self, inputs: &mut Inputs) {

@@ -92,11 +92,14 @@ static void conclude(struct profile *profile)
 /* As the machine leaves the seat, or calls the host, which would fail on a closed page. */
 void nl_end_trace(void)
 {
-	struct profile *profile = nl_tracing;
+	struct profile *profile;
 
 	if (!protect(NL_RAM_AT, TRACED_BYTES, PROT_READ | PROT_WRITE))
 		nl_bare_call(__NR_exit_group, 3, 0, 0, 0, 0, 0);
-	nl_tracing = NULL;
+	/* A fault on the way here may have ended it. */
+	profile = xchg(&nl_tracing, NULL);
+	if (!profile)
+		return;
 	for (unsigned int page = 0; page < ARRAY_SIZE(trace.lines); page++)
 		for (u64 bits = trace.lines[page]; bits; bits &= bits - 1)
 			tally(profile, page * (PAGE_SIZE / LINE) + __ffs(bits));

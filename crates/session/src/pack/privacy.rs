@@ -1,12 +1,12 @@
 //! Finds what a pack would hold that others may not read.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use netlapse_inputs::{Facts, Manifest, Name};
 use netlapse_scenario::Scenario;
+
+use crate::privacy::{is_guarded, is_private, lacks, may_guard};
 
 pub fn real(inputs: &Manifest, path: &Name) -> PathBuf {
     let known = inputs.origin.view.real(path.path());
@@ -17,16 +17,18 @@ pub fn real(inputs: &Manifest, path: &Name) -> PathBuf {
 pub fn private_files(inputs: &Manifest, scenario: &Scenario, sources: &[Name]) -> BTreeSet<String> {
     let read = BTreeSet::from_iter(inputs.read_files().map(|it| real(inputs, it.0)));
     let mut paths = closed_to_guests(inputs);
+    paths.extend(sources.iter().map(|it| it.path().to_owned()));
     if inputs.origin.pack.is_none() {
         let cache = netlapse_cache::folder().and_then(|it| it.canonicalize().ok());
         let is_cached = |path: &Path| cache.as_ref().is_some_and(|it| path.starts_with(it));
         // Guests do not see the folders above what they copy or mount.
-        let is_guard = |it: &Path| may_guard(inputs, it) && lacks(it, 0o011);
-        let is_guarded = |it: &&PathBuf| !is_cached(it) && it.ancestors().skip(1).any(is_guard);
-        let sources = sources.iter().map(|it| it.path().to_owned());
-        let sources = Vec::from_iter(sources.chain(scenario.file()));
-        paths.extend(read.iter().chain(&sources).filter(is_guarded).cloned());
-        paths.extend(sources.into_iter().filter(|it| lacks(it, 0o044)));
+        let own = &inputs.origin.view.folder;
+        paths.extend(
+            read.iter()
+                .filter(|it| !is_cached(it) && is_guarded(it, own))
+                .cloned(),
+        );
+        paths.extend(scenario.file().filter(|it| is_private(it, own)));
     }
     let mut names = BTreeSet::from_iter(paths.iter().map(|it| it.display().to_string()));
     let images = BTreeSet::from_iter(scenario.hosts().filter_map(|it| it.2.image.as_ref()));
@@ -41,28 +43,13 @@ pub fn private_files(inputs: &Manifest, scenario: &Scenario, sources: &[Name]) -
     names
 }
 
-fn lacks(path: &Path, rights: u32) -> bool {
-    fs::metadata(path).is_ok_and(|it| it.mode() & rights == 0)
-}
-
-/// Many users close their home, and that says nothing about any one file in it.
-fn may_guard(inputs: &Manifest, folder: &Path) -> bool {
-    !inputs.origin.view.folder.starts_with(folder)
-        && std::env::home_dir()
-            .and_then(|it| it.canonicalize().ok())
-            .as_deref()
-            != Some(folder)
-}
-
 fn closed_to_guests(inputs: &Manifest) -> Vec<PathBuf> {
-    // Guests see the user's own group as root's. Any other guards secrets, as `shadow` does.
-    let is_closed = |facts: &Facts, right: u32| {
-        facts.mode & right == 0 && (facts.mode & right << 3 == 0 || facts.owner[1] != 0)
-    };
+    // Guests see the user's own group as root's.
+    let is_closed = |facts: &Facts, right: u32| lacks(facts.mode, facts.owner[1] == 0, right);
     let is_guard = |folder: &Path| {
         let folder = Name::new(folder);
         inputs.facts(&folder).is_some_and(|it| is_closed(it, 0o1))
-            && may_guard(inputs, &real(inputs, &folder))
+            && may_guard(&real(inputs, &folder), &inputs.origin.view.folder)
     };
     let is_private = |path: &Name| {
         let is_guarded = || path.path().ancestors().skip(1).any(is_guard);
