@@ -1,6 +1,7 @@
 //! Groups failing timelines, writes their scenarios, and confirms those that have been shrunk.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use netlapse_report::exploration::{Finding, Status as Standing};
@@ -120,9 +121,14 @@ impl Findings<'_> {
             restate(scenario, &settings, &timeline.events)
         );
         let name = format!("{}/scenario.yaml", finding.folder);
-        Ok(self
-            .folder
-            .write(&name, |file| file.write_all(text.as_bytes()))?)
+        (self.folder).write(&name, |file| file.write_all(text.as_bytes()))?;
+        // It restates the scenario, so `pack` must take it as private if that is.
+        if self.setting.is_private {
+            let path = self.folder.path().join(name);
+            let closed = fs::set_permissions(&path, Permissions::from_mode(0o600));
+            closed.map_err(FolderError::at(&path))?;
+        }
+        Ok(())
     }
 
     /// Takes what shrinking has made of a finding, and runs its scenario from time zero.

@@ -10,6 +10,7 @@ use netlapse_engine::Options;
 use netlapse_scenario::{NodeId, Overrides, Scenario};
 
 use crate::context::Context;
+use crate::privacy::is_private;
 use crate::start::{Origin, plan};
 use crate::status::{Failure, Status};
 
@@ -18,6 +19,8 @@ pub struct Setting {
     /// They lack an output folder.
     pub options: Options,
     pub is_blind: bool,
+    /// Whether others may not read the scenario's file.
+    pub is_private: bool,
     pub hang_after: Duration,
     /// By host.
     pub names: Vec<Arc<str>>,
@@ -51,6 +54,7 @@ impl Setting {
         for group in &scenario.groups {
             (group.members.iter()).for_each(|&id| roles[id] = Arc::from(&*group.name));
         }
+        let is_private = (file.canonicalize()).is_ok_and(|it| is_private(&it, &scenario.folder));
         let (scenario, plan) = plan(scenario)?;
         let addresses = |id| {
             plan.addresses_of_name(id)
@@ -68,6 +72,7 @@ impl Setting {
             origin,
             options,
             is_blind,
+            is_private,
             hang_after,
             names,
             roles,
