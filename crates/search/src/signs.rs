@@ -97,7 +97,7 @@ impl Signs {
     fn note(&mut self, sign: u64, at: (Time, NodeId)) {
         let known = &mut self.counts[(sign >> 62) as usize];
         if let Some(seen) = self.seen.get_mut(&sign) {
-            (seen.last, seen.count) = (at.0, seen.count + 1);
+            (seen.last, seen.count) = (seen.last.max(at.0), seen.count + 1);
             let lot =
                 |at: (Time, NodeId)| (at.0.as_nanos() ^ sign).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             if lot(at) < lot(seen.any) {
