@@ -218,12 +218,11 @@ impl Start {
 
     /// The private files whose contents a pack of the run would hold in its scenario.
     pub(crate) fn sources(&self) -> Vec<Name> {
-        let own = self
-            .file
-            .iter()
-            .chain(&self.data)
-            .flat_map(|it| it.canonicalize());
-        let own = own.filter(|it| is_private(it, &self.scenario().folder));
+        // A scenario's own folder guards nothing, also where it names another for its guests.
+        let file = self.file.iter().flat_map(|it| it.canonicalize());
+        let file = file.filter(|it| is_private(it, it));
+        let data = self.data.iter().flat_map(|it| it.canonicalize());
+        let own = file.chain(data.filter(|it| is_private(it, &self.scenario().folder)));
         let earlier = self.origin.checkpoint().map(|it| it.folder.join(RECIPE));
         let earlier = earlier.and_then(|it| recipe::read::<Recipe>(&it).ok().flatten());
         let earlier = earlier.into_iter().flat_map(|it| it.sources);
