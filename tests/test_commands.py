@@ -83,7 +83,7 @@ BAD_SCENARIOS = {
     "unfit host name": ("hosts: [a_b]", "1:9", "a_b"),
     "unfit file name": ("hosts:\n  a: {run: [{name: ../x, cmd: ls}]}", "2:20", "../x"),
     "cycle": ("hosts:\n  a: {run: [{cmd: ls, after: [a.1]}]}", "2:", "a.1"),
-    "too many hosts": ("hosts:\n  a: {count: 99999999}", "2:14", "50"),
+    "too many hosts": ("hosts:\n  a: {count: 99999999}", "2:14", "1000000"),
     "too deep": ("hosts: " + "[" * 5000 + "]" * 5000, "1:", "64"),
     "alias bomb": (
         "x-0: &a0 [x, x]\n"

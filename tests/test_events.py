@@ -79,7 +79,8 @@ def test_a_paused_host_wakes_to_a_later_time_and_to_the_frames_that_waited(lab, 
     scenario = pair(host(pinger("b", 5)), host(python(TICKER), cores=cores))
     result = lab.run({**scenario, "events": [{"at": "1s", "pause": "b", "for": "2s"}]})
     times = replies(result.output("a"))
-    assert [round(times[number], -2) for number in range(1, 6)] == [0, 1500, 500, 0, 0]
+    # After a reply that does not come, ping's timeout is up to 64 ms late, as Linux rounds it.
+    assert [times[it] for it in range(1, 6)] == pytest.approx([0, 1500, 470, 0, 0], abs=40)
     seen = ticks(result, "b")
     assert [round(now, 1) for now, _ in seen[:4]] == [0.4, 0.8, 3.0, 3.4]
     assert seen[2][0] == pytest.approx(3, abs=100e-6)

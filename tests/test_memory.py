@@ -170,8 +170,9 @@ def test_ranks_find_matching_processes_and_agree_with_one_index(lab, hold):
     holders = [hold([mark, *labels]) for labels in ("aab", "bc", "bcd", "e")]
     for holder in holders:
         holder.stop()
-    single = memory(lab, holders, "--copies", "3")
-    flags = ["--match", f"planted.py {mark}", "--json", "--copies", "3"]
+    # Among the other pages is the kernel's clock, which goes on.
+    single = memory(lab, holders, "--writable", "--copies", "3")
+    flags = ["--match", f"planted.py {mark}", "--json", "--writable", "--copies", "3"]
     for result in (on_ranks(lab, *flags), lab.netlapse("memory", *flags)):
         found = json.loads(result.stdout)
         for host in found["hosts"]:

@@ -28,7 +28,7 @@ def stop(running):
 
 @pytest.mark.parametrize(
     ("scenario", "placement", "ratio"),
-    [(EVERYTHING, CUT_EVERYWHERE, 0.8), (CELLS + "until: 450ms", {"a": 1, "b": 0, "hub": 2}, 1000)],
+    [(EVERYTHING, CUT_EVERYWHERE, 0.8), (CELLS, {"a": 1, "b": 0, "hub": 2}, 1000)],
     ids=["links", "cells"],
 )
 def test_a_pace_changes_no_digest_and_is_never_ahead(lab, scenario, placement, ratio):

@@ -122,7 +122,7 @@ fn mistakes_and_damage_are_named() {
         (". --page 12", "32 hexadecimal digits"),
         (". --block-size 3KiB", "power of two"),
         (". --block-size 512", "512B"),
-        (". --every 1s", "cannot be used with"),
+        (". --every 1s", "none is going on in ."),
     ] {
         assert_fails(arguments, 2, message);
     }
