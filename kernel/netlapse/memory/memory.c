@@ -104,9 +104,11 @@ struct page *__ref nl_more_pages(void)
 void nl_pages_taken(struct page *page, unsigned int order)
 {
 	u64 at = max(ALIGN_DOWN(page_to_phys(page), SZ_2M), IDLE_SIZE);
+	bool is_large_hole = PAGE_SIZE << order >= SZ_512K && nl_is_untouched(page_to_pfn(page));
 
 	for (; at < page_to_phys(page) + (PAGE_SIZE << order); at += SZ_2M) {
-		if (likely(__test_and_set_bit(at / SZ_2M, asked_huge)) || nl_is_borrowed(at, at + SZ_2M))
+		if (likely(__test_and_set_bit(at / SZ_2M, asked_huge) && !is_large_hole) ||
+		    nl_is_borrowed(at, at + SZ_2M))
 			continue;
 		CLASS(nl_unmetered, meanwhile)();
 
@@ -127,7 +129,7 @@ bool nl_is_any_touched(unsigned long pfn, unsigned long count)
 	return find_next_bit(touched, pfn + count, pfn) < pfn + count;
 }
 
-/* These whole huge pages are holes again. */
+/* These are holes again. Part of a huge page is made whole only for a large block. */
 void nl_frames_given_back(unsigned long pfn, unsigned long count)
 {
 	bitmap_clear(touched, pfn, count);

@@ -9,9 +9,10 @@
 
 #include "../machine.h"
 
-#define HUGE_ORDER	9
+/* Less than a huge page, since a freed page table that Linux keeps at hand may lie in each. */
+#define LEAST_ORDER	6
 
-/* Smaller blocks would break up the host's huge pages. The first are the first to be used again. */
+/* The first on the lists are the first to be used again. */
 #define KEPT_FRAMES	(SZ_16M / PAGE_SIZE)
 
 /* A box of the channel keeps its pages until it has held little for this long. */
@@ -20,7 +21,6 @@
 
 static unsigned long freed __host_state;
 static u64 channel_trim_due __host_state;
-static u64 eager_until __host_state;
 
 void nl_note_freed(unsigned long count)
 {
@@ -34,15 +34,6 @@ static void give_back(unsigned long pfn, unsigned long count)
 	    !nl_host(fallocate, NL_FD_RAM, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, PFN_PHYS(pfn),
 		     PFN_PHYS(count)))
 		nl_frames_given_back(pfn, count);
-}
-
-static unsigned long free_in_pieces(const struct zone *zone)
-{
-	unsigned long count = 0;
-
-	for (unsigned int order = 0; order < HUGE_ORDER; order++)
-		count += zone->free_area[order].nr_free << order;
-	return count;
 }
 
 static void trim_channel(void)
@@ -64,13 +55,10 @@ void nl_give_back(void)
 	struct page *page;
 
 	trim_channel();
-	if (likely(freed < KEPT_FRAMES) && !(freed && nl_clock.now < eager_until))
+	if (likely(freed < KEPT_FRAMES))
 		return;
-	/* Page tables lie between a process's pages, and are freed a little later. */
-	if (freed >= KEPT_FRAMES && free_in_pieces(zone) > KEPT_FRAMES)
-		eager_until = nl_clock.now + LULL;
 	freed = 0;
-	for (unsigned int order = HUGE_ORDER; order < NR_PAGE_ORDERS; order++)
+	for (unsigned int order = LEAST_ORDER; order < NR_PAGE_ORDERS; order++)
 		for (unsigned int type = 0; type < MIGRATE_TYPES; type++)
 			list_for_each_entry(page, &zone->free_area[order].free_list[type], buddy_list)
 				if (nl_is_any_touched(page_to_pfn(page), 1 << order) &&
