@@ -64,6 +64,8 @@ def _predict(runner: Runner, workload: Workload) -> dict[tuple[str, int], float]
     folder = runner.root / workload.name
     (folder / "prices.csv").write_text(PRICES)
     argv = [str(runner.netlapse), "advise", "advised.out", "--machines=prices.csv", "--json"]
+    # The ranks of this machine share memory.
+    argv += ["--latency=2us", "--rate=40Gbit"]
     Command([*argv, "--most=2"], folder / "advice.json").time(runner.limit)
     choices = json.loads((folder / "advice.json").read_text())["choices"]
     return {(it["name"], it["count"]): it["seconds"] for it in choices}

@@ -1,5 +1,6 @@
 """netlapse and Shadow, on the same programs and the same network."""
 
+import time
 from collections.abc import Iterator
 
 from bench import catalogue, tor
@@ -9,6 +10,8 @@ from bench.runner import Runner, Timing
 from bench.workload import Workload
 
 ROUNDS = 3
+# Long enough for a hypervisor to take back the free memory.
+IDLE_SECONDS = 60
 COLUMNS = (
     "simulator",
     "workers",
@@ -30,7 +33,7 @@ def section(small: bool) -> Section:
         _compare(catalogue.bulk(10**9 // shrink), 7.9),
         _compare(catalogue.rpc(100_000 // shrink), 17),
         _compare(catalogue.clocks(20_000_000 // (4 if small else 1)), 1),
-        _compare(gossip(small), 4),
+        _compare(gossip(small), 4, idle=IDLE_SECONDS // shrink),
         _compare(catalogue.spawn("spawn", 50 if small else 500), 2),
         _compare(catalogue.web(5, 3) if small else catalogue.web(50, 20), 5),
         _compare(tor.network(5, 3, 2) if small else tor.network(30, 100, 10), 3),
@@ -38,7 +41,7 @@ def section(small: bool) -> Section:
     return Section("Beside Shadow", COLUMNS, benchmarks, uses_shadow=True)
 
 
-def _compare(workload: Workload, target: float) -> Benchmark:
+def _compare(workload: Workload, target: float, idle: int = 0) -> Benchmark:
     def measure(runner: Runner) -> Iterator[Row]:
         # The run for memory goes first, and brings the programs into the page cache.
         memory = runner.memory(workload)
@@ -57,6 +60,11 @@ def _compare(workload: Workload, target: float) -> Benchmark:
         yield Row(cells)
         cells = _cells("Shadow", _median(theirs), runner.shadow_memory(workload, workers))
         yield at_least(cells, _median(theirs).wall / _median(ours).wall, target, times)
+        if idle:
+            time.sleep(idle)
+            cold = runner.time_once(workload)
+            cells = _cells(f"netlapse, after {idle} s of rest", cold, memory)
+            yield at_least(cells, _median(theirs).wall / cold.wall, target, times)
 
     return Benchmark(workload.name, [workload], measure)
 

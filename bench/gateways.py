@@ -15,6 +15,7 @@ from bench.workload import SOURCES, Failure
 
 ECHO = "python3 echo.py"
 PORT = {"from": "near"}
+TARGETS = {"tap": 5e9, "vxlan": 2.5e9}
 
 # Each kind's gateways, its subnet in programs/outside, and where a client finds the server.
 KINDS: Mapping[str, tuple[Mapping[str, object], str, str]] = {
@@ -93,18 +94,23 @@ def _link(seconds: int, runner: Runner) -> Iterator[Row]:
 
 
 def _gateways(seconds: int, runner: Runner) -> Iterator[Row]:
-    def measure(kind: str, link: Mapping[str, str]) -> tuple[str, str]:
+    def measure(kind: str, link: Mapping[str, str]) -> tuple[str, dict[str, float]]:
         host = KINDS[kind][2]
         trips = f"{ECHO} {'udp' if kind == 'udp' else 'tcp'} {host}"
+        if kind == "udp":
+            latency, rate = _beside(runner, kind, link, trips, f"{ECHO} flood {host} {seconds}")
+            return duration(float(latency)), {"echoed datagrams": float(rate)}
         bulk = f"iperf3 -J -c {host} -t {seconds}"
-        bulk = f"{ECHO} flood {host} {seconds}" if kind == "udp" else bulk
-        latency, report = _beside(runner, kind, link, trips, bulk)
-        rate = float(report) if kind == "udp" else _received(report)
-        return duration(float(latency)), _rate(rate)
+        latency, inward, outward = _beside(runner, kind, link, trips, bulk, f"{bulk} -R")
+        rates = {"iperf3 inward": _received(inward), "iperf3 outward": _received(outward)}
+        return duration(float(latency)), rates
 
     native = {kind: measure(kind, {}) for kind in ("tcp", "udp")}
     for kind in KINDS:
-        measured = measure(kind, {"delay": "10us", "rate": "10Gbit"})
-        names = ("median round trip", "echoed datagrams" if kind == "udp" else "iperf3")
-        for name, *figures in zip(names, native.get(kind, native["tcp"]), measured, strict=True):
-            yield Row([f"`{kind}`: {name}", *figures])
+        latency, rates = measure(kind, {"delay": "10us", "rate": "10Gbit"})
+        native_latency, native_rates = native.get(kind, native["tcp"])
+        yield Row([f"`{kind}`: median round trip", native_latency, latency])
+        for name, rate in rates.items():
+            cells = [f"`{kind}`: {name}", _rate(native_rates[name])]
+            target = TARGETS.get(kind)
+            yield at_least(cells, rate, target, _rate) if target else Row([*cells, _rate(rate)])

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,10 @@ LINKED = [
 def section(small: bool) -> Section:
     shrink = 10 if small else 1
     sharers = _sharers("sharers", 16, 64 // shrink)
+    web = replace(catalogue.web(50 // shrink, 20 if small else 100), name="watched-web")
     benchmarks = [
         _cost("watch-gossip", catalogue.gossip("watched", 240 // shrink, 200 // shrink)),
-        _cost("watch-web", catalogue.web(50 // shrink, 20 if small else 100)),
+        _cost("watch-web", web),
         _growth([_sharers(f"sharers-{it}", 4, it // shrink) for it in (25, 250)]),
         _migration(sharers),
         _rebalance(_shifting(100 if small else 600)),
@@ -144,6 +146,8 @@ def _ask(runner: Runner, workload: Workload) -> tuple[int, float, Summary]:
                 answers.append((json.loads(done.stdout)["pages"], time.perf_counter() - began))
             time.sleep(0.1)
     workload.verify(out.glob("hosts/*/*.stdout"))
+    if not answers:
+        raise Failure(f"{workload.name} answered no query")
     most = max(pages for pages, _ in answers)
     return most, statistics.median(took for pages, took in answers if pages == most), _summary(out)
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.scenarios import host, iperf, pair, received_mbits, routed, script
+from tests.scenarios import host, iperf, least_round_trip_ms, pair, received_mbits, routed, script
 from tests.support import EXAMPLES, require
 
 
@@ -189,3 +189,21 @@ def test_a_bad_trace_is_refused_with_its_file_and_line(lab):
     (lab.folder / "cell.trace").write_text("1\n9\n4\n")
     result = lab.run(pair({}, trace="cell.trace"), status=2)
     assert "cell.trace:3: the trace goes backwards" in result.stderr
+
+
+def test_the_table_of_sites_counts_once_and_near_packets_overtake(lab):
+    require("ping")
+    pings = [f"ping -q -c 20 -i 0.003 {it}" for it in "bcd"]
+    hosts = {
+        "a": host(*pings, site="home"),
+        "b": {"site": "far"},
+        "c": {"site": "near"},
+        "d": {"site": "far"},
+    }
+    links = [{"between": [it, "r"], "delay": "1ms"} for it in "abc"]
+    links.append({"between": ["c", "d"], "delay": "1ms"})
+    sites = {"home": "0s", "near": "5ms 0s", "far": "50ms 30ms 0s"}
+    result = lab.run({"sites": sites, "hosts": hosts, "routers": ["r"], "links": links})
+    trips = [least_round_trip_ms(result.output("a", str(it))) for it in (1, 2, 3)]
+    assert trips == pytest.approx([104, 14, 106], abs=0.1)
+    assert all("20 received" in result.output("a", str(it)) for it in (1, 2, 3))

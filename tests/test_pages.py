@@ -214,8 +214,8 @@ def test_machines_resume_from_their_own_parts_and_the_parts_can_be_gathered(lab)
     assert_same(whole, resume(lab, saved.out, wrapper=NAMESPACES))
 
 
-@pytest.mark.parametrize("busy_with", ["saves", "migrations"])
-def test_a_rank_that_dies_leaves_the_last_checkpoint_whole(lab, busy_with):
+@pytest.mark.parametrize(("busy_with", "victim"), [("saves", 0), ("saves", 1), ("migrations", 1)])
+def test_a_rank_that_dies_leaves_the_last_checkpoint_whole(lab, busy_with, victim):
     flags = ["--store=store", "--checkpoint-at=1ms", "--checkpoint-at=2ms", *places(a=0, b=1)]
     if busy_with == "saves":
         flags += ["--checkpoint-every=1ms"]
@@ -230,12 +230,14 @@ def test_a_rank_that_dies_leaves_the_last_checkpoint_whole(lab, busy_with):
     wait_until(has_two)
     processes = descendants(running.child.pid)
     ranks = {rank_of(pid): pid for pid, name in processes.items() if name == "netlapse-mpi"}
-    os.kill(ranks[1], signal.SIGKILL)
+    os.kill(ranks[victim], signal.SIGKILL)
     assert running.finish(None).status != 0
     wait_until(lambda: not any(map(is_alive, processes)))
     events = lab.write("[{at: 2s, crash: a}]", "events.yaml")
     summary = resume(lab, running.out, "--events", events).summary
-    assert summary["ok"] and summary["resumed_from"]["virtual_seconds"] >= 0.002
+    assert summary["ok"] and summary["resumed_from"]["virtual_seconds"] >= 0.001
+    whole = lab.run(FLOOD | {"events": [{"at": "2s", "crash": "a"}]}, out="whole.out")
+    assert summary["digest"] == whole.digest
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ static struct draw {
 	unsigned long caller;
 	void *bytes;		/* to fill again */
 	size_t size;
-} draws[48];
+} draws[128];
 
 /* These fill a lasting variable, from which nothing has been derived yet. */
 static const char *const refillable[] = {
@@ -41,8 +41,9 @@ void nl_note_draw(unsigned long caller, void *bytes, size_t size)
 
 	if (likely(nl_identity.epoch))
 		return;
-	while (draw->caller && draw->caller != caller && draw < draws + ARRAY_SIZE(draws) - 1)
-		draw++;
+	while (draw->caller && draw->caller != caller)
+		if (++draw == draws + ARRAY_SIZE(draws))
+			nl_die("over %zu functions draw secrets as the kernel boots", ARRAY_SIZE(draws));
 	if (draw->caller)
 		return;
 	draw->caller = caller;

@@ -31,6 +31,11 @@ pub trait Transport: Debug + Send + Sync {
     /// The name of this rank's machine.
     fn machine(&self) -> String;
 
+    /// Whether all ranks are threads of this process, and so share its limits.
+    fn is_one_process(&self) -> bool {
+        false
+    }
+
     /// Sends each other rank its message, and returns the one that each has sent to this rank in
     /// its own call. This rank's place in either list is passed over.
     fn exchange(&self, messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>, String>;

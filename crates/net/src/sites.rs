@@ -14,16 +14,16 @@ pub(crate) struct Atlas {
     table: Sites,
     /// By host.
     homes: Vec<Option<usize>>,
-    by_address: FxHashMap<IpAddr, usize>,
+    /// The hosts that are at sites.
+    by_address: FxHashMap<IpAddr, NodeId>,
 }
 
 impl Atlas {
     /// `None` if no host is at a site.
     pub fn new(scenario: &Scenario, plan: &Plan) -> Option<Self> {
         let homes = Vec::from_iter(scenario.hosts().map(|(.., host)| host.site));
-        let placed = (0..).zip(&homes).filter_map(|(id, it)| Some((id, (*it)?)));
-        let addresses =
-            placed.flat_map(|(id, site)| plan.unique_addresses(id).map(move |it| (it, site)));
+        let placed = (0..homes.len()).filter(|&id| homes[id].is_some());
+        let addresses = placed.flat_map(|id| plan.unique_addresses(id).map(move |it| (it, id)));
         let by_address: FxHashMap<_, _> = addresses.collect();
         (!by_address.is_empty()).then(|| Self {
             table: scenario.sites.clone(),
@@ -35,7 +35,12 @@ impl Atlas {
     /// For a frame that `node` sends, if both it and the packet's destination are at sites.
     pub fn way(&self, node: NodeId, frame: &[u8]) -> Option<(Span, Probability)> {
         let from = (*self.homes.get(node)?)?;
-        let to = *self.by_address.get(&Packet::parse(frame)?.destination)?;
+        let packet = Packet::parse(frame)?;
+        let to = self.homes[*self.by_address.get(&packet.destination)?]?;
+        // One that it forwards for another site's host has paid on that host's link.
+        if (self.by_address.get(&packet.source)).is_some_and(|&it| it != node) {
+            return None;
+        }
         Some(self.table.between(from, to))
     }
 }

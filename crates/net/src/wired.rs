@@ -126,7 +126,10 @@ impl Wired {
         };
         match (&mut devices[node], event) {
             (device, Event::Arrive(from)) => {
-                let (ingress, frame) = (topology.peer(from), around.wires.arrive(from));
+                let Some(frame) = around.wires.arrive(from, now) else {
+                    return;
+                };
+                let ingress = topology.peer(from);
                 match device {
                     // The link has acted on it already.
                     _ if around.wires.is_pause(from, frame) => wires.pool.release(frame),

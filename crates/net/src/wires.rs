@@ -308,7 +308,8 @@ impl Wires {
         let in_flight = &mut self.channels[from].in_flight;
         let was_empty = in_flight.is_empty();
         if in_flight.put(received, frame) {
-            if !was_empty {
+            // The events are too many to search, so `arrive` passes over one that is spare.
+            if !was_empty && self.outlets[from].host.is_some() {
                 self.withdraw_first(from);
             }
             self.announce_first(from, received);
@@ -347,14 +348,15 @@ impl Wires {
         self.pool.release(frame);
     }
 
-    /// Takes the frame of an [`Event::Arrive`] off the wire.
-    pub fn arrive(&mut self, from: InterfaceId) -> Frame {
+    /// Takes the frame of an [`Event::Arrive`] off the wire. One that was overtaken has two events.
+    pub fn arrive(&mut self, from: InterfaceId, now: Time) -> Option<Frame> {
         let in_flight = &mut self.channels[from].in_flight;
-        let (_, frame) = in_flight.pop().expect("an arrival has its frame");
+        in_flight.first().filter(|it| it.0 == now)?;
+        let (_, frame) = in_flight.pop()?;
         if let Some((next, _)) = in_flight.first() {
             self.events.add(next, Event::Arrive(from));
         }
-        frame
+        Some(frame)
     }
 
     pub fn next_delivery(&self, host: NodeId) -> Time {

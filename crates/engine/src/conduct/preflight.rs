@@ -12,11 +12,14 @@ use crate::jobs::{MOST_JOBS, Work};
 use crate::kinds::machines;
 use crate::options::Options;
 use crate::save::Resumption;
+use crate::share::Share;
 
 const MIB: u64 = 1 << 20;
 
 /// The least that an idle host and a template take. A host that is saved shares no pages.
 const MEMORY_PER_HOST: u64 = 5 * MIB / 4;
+/// What the smallest program adds.
+const MEMORY_FOR_WORK: u64 = 3 * MIB / 8;
 const MEMORY_PER_SAVED_HOST: u64 = 5 * MIB;
 const MEMORY_PER_TEMPLATE: u64 = 32 * MIB;
 
@@ -55,8 +58,7 @@ pub fn check(
     from: Option<&Resumption>,
 ) -> Result<MemoryWatch, Error> {
     let (share, machines) = (options.share(), machines(scenario));
-    let own = || scenario.hosts().filter(|it| share.holds(it.0));
-    let (hosts, mut processes) = (own().count(), SPARE_PROCESSES);
+    let hosts = share.of(0..scenario.host_count()).len();
     if hosts > MOST_HOSTS {
         return Err(Error::Usage(format!(
             "it would run {hosts} hosts, and the limit is {MOST_HOSTS} for one process: spread them over more ranks with `netlapse-mpi`"
@@ -75,6 +77,11 @@ pub fn check(
         )));
     }
     let guests = (scenario.host_count() + machines.len()).min(Board::MOST_GUESTS);
+    let threads = (options.ranks.as_ref()).filter(|it| it.team.transport.is_one_process());
+    let templates = machines.len() * threads.map_or(1, |it| it.team.transport.size());
+    let share = threads.map_or(share, |_| Share::default());
+    let own = || scenario.hosts().filter(|it| share.holds(it.0));
+    let (hosts, mut working) = (own().count() as u64, 0);
     for (_, node, host) in own() {
         if Work::count(host) > MOST_JOBS {
             let name = &node.name;
@@ -82,22 +89,20 @@ pub fn check(
                 "host {name} has more than {MOST_JOBS} processes"
             )));
         }
-        // The agent, and one for anything that it runs.
-        processes += 1 + u64::from(Work::all(host).next().is_some());
+        working += u64::from(Work::all(host).next().is_some());
     }
 
     let (limits, memory) = (Limits::raise(), Memory::find());
     let room = memory.room();
     let reserve = (room.left / 16).clamp(16 * MIB, 256 * MIB);
     let holds_rams = from.is_some() || options.holds_rams();
-    let each = if holds_rams {
-        MEMORY_PER_SAVED_HOST
-    } else {
-        MEMORY_PER_HOST
+    let of_hosts = match holds_rams {
+        true => hosts * MEMORY_PER_SAVED_HOST,
+        false => hosts * MEMORY_PER_HOST + working * MEMORY_FOR_WORK,
     };
-    let needed = hosts as u64 * each + machines.len() as u64 * MEMORY_PER_TEMPLATE;
+    let needed = of_hosts + templates as u64 * MEMORY_PER_TEMPLATE;
     let needed = needed.max(from.map_or(Ok(0), |from| from.memory(&share))?);
-    let open_files = OPEN_FILES + if holds_rams { hosts as u64 } else { 0 };
+    let open_files = OPEN_FILES + if holds_rams { hosts } else { 0 };
     let largest_ram = machines
         .keys()
         .map(|it| it.machine.memory())
@@ -105,6 +110,7 @@ pub fn check(
         .unwrap_or(0);
     let (in_mib, plain) = ((MIB, " MiB"), (1, ""));
     require(needed + reserve, &room, in_mib, "of memory")?;
+    let processes = SPARE_PROCESSES + hosts;
     require(processes, &limits.processes, plain, "processes")?;
     let disks = own().filter_map(|(.., host)| host.disk.as_ref());
     let disks: Vec<_> = disks.map(|disk| disk.size.bytes()).collect();

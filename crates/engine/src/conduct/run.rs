@@ -142,6 +142,7 @@ impl<'a> Run<'a> {
             view: view.clone(),
             replaying: options.replay.is_some(),
             is_open_ended: options.holds_rams(),
+            takes_hosts: options.duties.has_moves(),
             split_windows: options.split_windows,
         };
         let mut sim = Sim::new(scenario, origin.plan, setup)?;

@@ -44,6 +44,8 @@ pub struct Setup {
     pub replaying: bool,
     /// Whether there may be snapshots, or events that the scenario does not have.
     pub is_open_ended: bool,
+    /// Whether hosts may come to it from other shares.
+    pub takes_hosts: bool,
     /// For tests: a seed for cutting windows short at random.
     pub split_windows: Option<u64>,
 }
@@ -82,7 +84,7 @@ impl<'a> Sim<'a> {
         let (replaying, hidden) = (setup.replaying, &setup.hidden);
         // Hosts that may yet come to this share keep their room, as long as all fit.
         let fits = scenario.host_count() + kinds::machines(scenario).len() <= Board::MOST_GUESTS;
-        let only = Some(&setup.share).filter(|it| !(it.is_whole() || setup.is_open_ended && fits));
+        let only = Some(&setup.share).filter(|it| !(it.is_whole() || setup.takes_hosts && fits));
         Ok(Self {
             scenario,
             plan,

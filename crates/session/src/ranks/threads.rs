@@ -44,6 +44,10 @@ impl Mailboxes {
 }
 
 impl Transport for Mailboxes {
+    fn is_one_process(&self) -> bool {
+        true
+    }
+
     fn rank(&self) -> usize {
         self.rank
     }
