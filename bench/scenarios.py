@@ -98,8 +98,9 @@ def for_shadow(workload: Workload, folder: Path) -> Document:
         for group in workload.groups
         for index, name in enumerate(group.members, 1)
     }
+    until = workload.shadow_ends or UNTIL
     return {
-        "general": {"stop_time": UNTIL, "log_level": "error", "heartbeat_interval": None},
+        "general": {"stop_time": until, "log_level": "error", "heartbeat_interval": None},
         "experimental": {"use_object_counters": False, "use_syscall_counters": False},
         "network": {"graph": {"type": "gml", "inline": _shadow_graph(workload)}},
         "hosts": hosts,

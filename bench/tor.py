@@ -25,6 +25,8 @@ AUTHORITIES = 3
 # By these times the authorities have a consensus with every relay, and then the clients have it.
 CLIENTS_AT_MS = 300_000
 DOWNLOADS_AT_MS = 360_000
+# At most, on either simulator.
+DOWNLOADS_TAKE_MS = 16_000
 
 COMMON = """\
 TestingTorNetwork 1
@@ -73,7 +75,8 @@ def network(relays: int, clients: int, fetches: int) -> Workload:
         role = AUTHORITY if index <= AUTHORITIES else EXIT
         files[f"{NODE}{index}.torrc"] = f"Address {_address(index)}\n{RELAY}{role}"
     totals = {"successes": clients * fetches, **catalogue.fetched(clients * fetches)}
-    return Workload("tor", groups, totals, Star(delay_ms=25), files, partial(_make_keys, nodes))
+    ends = f"{DOWNLOADS_AT_MS + DOWNLOADS_TAKE_MS} ms"
+    return Workload("tor", groups, totals, Star(25), files, partial(_make_keys, nodes), ends)
 
 
 def _address(index: int) -> IPv4Address:

@@ -93,6 +93,8 @@ class Workload:
     files: Mapping[str, str] = field(default_factory=dict)
     # Adds to its folder what is not plain text.
     furnish: Callable[[Path], None] | None = None
+    # Shadow goes on while daemons have work, so it is told when the rest has ended there.
+    shadow_ends: str | None = None
 
     @property
     def hosts(self) -> int:

@@ -409,6 +409,7 @@ void nl_fpu_check(void);
 void nl_fpu_reset(struct task_struct *task);
 void nl_fpu_adopt(void *frame);
 void nl_fpu_save(void);
+void nl_fpu_save_for(struct task_struct *next);
 void nl_fpu_release(void);
 void nl_fpu_expose(void);
 bool nl_fpu_to_frame(void __user *to);
@@ -427,7 +428,7 @@ void nl_frames_given_back(unsigned long pfn, unsigned long count);
 void nl_borrow_template(void);
 bool nl_is_borrowed(u64 start, u64 end);
 void nl_own_frames(u64 start, u64 end);
-void nl_own_ram(void);
+void nl_own_ram(bool is_busy);
 
 /* memory/written.c */
 void nl_follow_write_epoch(void);
@@ -474,6 +475,15 @@ void nl_check_views(struct mm_struct *mm, unsigned long start, unsigned long end
 unsigned int nl_keep_views(struct mm_struct *mm);
 void nl_unmap_frames(void);
 void nl_follow_loader(struct mm_struct *mm);
+extern bool nl_is_loading;
+
+/* memory/warm.c. Notes an address of the program's that its next turn will probably need. */
+extern unsigned long nl_recent[16];
+
+static __always_inline void nl_note_recent(unsigned long address)
+{
+	nl_recent[(address >> 6 ^ address >> 12) % ARRAY_SIZE(nl_recent)] = address;
+}
 
 /* memory/seat.c. A range keeps some PROT_ rights, or none, or one of these. */
 #define NL_KEEP_FITTING	0x10	/* all but the views that no longer fit */

@@ -24,8 +24,13 @@ use ports::Port;
 use wire::Wire;
 use writer::Writer;
 
-/// The most frames, datagrams or connections taken at once, so that a flood cannot stop time.
+/// The most datagrams or connections taken at once, so that a flood cannot stop time.
 const BATCH: usize = 256;
+
+/// A wire that brings this much at once carries a stream, and is left to fill for `MODERATION`. A
+/// wake for each frame would cost its sender more than the frame does.
+const STREAM_BYTES: u64 = 2500;
+const MODERATION: Duration = Duration::from_micros(100);
 
 /// Room for any frame or datagram.
 const LARGEST: usize = 66 << 10;
@@ -39,6 +44,7 @@ pub struct Gateway {
     pub pieces: Pieces,
     door: Door,
     buffer: Vec<u8>,
+    is_streaming: bool,
 }
 
 enum Door {
@@ -75,6 +81,7 @@ impl Gateway {
             pieces: Vec::new(),
             door,
             buffer: vec![0; LARGEST],
+            is_streaming: false,
         })
     }
 
@@ -83,7 +90,12 @@ impl Gateway {
         let (buffer, tally) = (&mut self.buffer[..], &mut self.tally);
         match &mut self.door {
             Door::Port(port) => port.read(now, buffer, tally, &mut self.pieces),
-            Door::Wire(writer) => writer.wire().read(buffer, tally, &mut self.frames),
+            Door::Wire(writer) => {
+                let before = tally.bytes_in;
+                let read = writer.wire().read(buffer, tally, &mut self.frames);
+                self.is_streaming = tally.bytes_in - before >= STREAM_BYTES;
+                read
+            }
         }
         .map_err(|error| blame(&self.tally.name, &error))
     }
@@ -134,11 +146,12 @@ pub fn wake_promptly() {
 }
 
 /// Sleeps until one of the gateways has something to do, for at most `timeout`.
-pub fn wait<'g>(gateways: impl Iterator<Item = &'g Gateway>, timeout: Duration) {
+pub fn wait<'g>(gateways: impl Iterator<Item = &'g Gateway>, mut timeout: Duration) {
     let mut sources: Vec<PollFd<'_>> = Vec::new();
     for gateway in gateways {
         match &gateway.door {
             Door::Port(port) => sources.extend(port.sources()),
+            Door::Wire(_) if gateway.is_streaming => timeout = timeout.min(MODERATION),
             Door::Wire(writer) => sources.push(writer.wire().source()),
         }
     }

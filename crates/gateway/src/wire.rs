@@ -9,12 +9,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::SocketAddrAny;
 
-use crate::{BATCH, Tally, bind_udp, offload, ready};
+use crate::{Tally, bind_udp, offload, ready};
 
 const TUN: &str = "/dev/net/tun";
 const ETHERNET_HEADER: usize = 14;
 const VXLAN_HEADER: usize = 8;
 const HAS_VNI: u8 = 0x08;
+
+/// The most frames taken at once, so that a flood cannot stop time. They fill a fast link for a step.
+const MOST_FRAMES: usize = 1024;
 
 /// The most datagrams that Linux cuts from one write, and their bytes.
 const MOST_SEGMENTS: usize = 64;
@@ -105,7 +108,7 @@ impl Wire {
         out: &mut Vec<Vec<u8>>,
     ) -> io::Result<()> {
         let first = out.len();
-        for _ in 0..BATCH {
+        for _ in 0..MOST_FRAMES {
             let taken = match self {
                 Self::Tap(file) => {
                     let gone = |error| io::Error::other(format!("its device is gone: {error}"));
@@ -124,7 +127,7 @@ impl Wire {
                 }),
             };
             tally.dropped += u64::from(taken == Some(None));
-            if taken.is_none() || out.len() - first >= BATCH {
+            if taken.is_none() || out.len() - first >= MOST_FRAMES {
                 break;
             }
         }

@@ -1,5 +1,6 @@
 //! The engine's end of one guest's channel. Nothing the guest wrote is trusted.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::slice;
@@ -133,6 +134,15 @@ impl Channel {
     /// At its next turn the guest's clock jumps to `time`, and it takes no step before.
     pub fn freeze_until(&mut self, time: u64) {
         self.head().thaw.store(time - self.origin, Relaxed);
+    }
+
+    /// Among many guests, the lines that begin and end a turn are in no cache and no TLB.
+    pub fn prefetch(&self) {
+        for offset in [0, 64, OUTBOX_AT, OUTBOX_AT + 64, INBOX_AT] {
+            let line = self.board.channel_bytes(self.index, offset, 1);
+            // SAFETY: it reads nothing, and every x86-64 processor has it.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast_const().cast()) };
+        }
     }
 
     /// Whether to stop adding frames at the next change of time, so that no batch is split.

@@ -123,12 +123,19 @@ impl Image {
 pub fn empty_ram(size: u64, filled: &[Range<u64>]) -> io::Result<File> {
     let ram = sys::memfd(c"netlapse-ram", 0)?;
     ram.set_len(size)?;
-    let dense = dense_start(size, filled);
-    for offset in (0..dense).step_by(HUGE_PAGE) {
-        ram.write_all_at(&[0], offset as u64)?;
-    }
-    huge::prefer(&ram, dense);
+    lay_out(&ram, size, filled)?;
     Ok(ram)
+}
+
+/// Gives the dense start of a RAM file huge pages. It changes no byte, so others may write meanwhile.
+pub fn lay_out(ram: &File, size: u64, filled: &[Range<u64>]) -> io::Result<()> {
+    let dense = dense_start(size, filled);
+    for offset in (0..).step_by(HUGE_PAGE).take(dense / HUGE_PAGE) {
+        // SAFETY: the call touches no memory of ours.
+        sys::check(unsafe { libc::fallocate(ram.as_raw_fd(), 0, offset, 1) })?;
+    }
+    huge::prefer(ram, dense);
+    Ok(())
 }
 
 /// The length of the leading huge pages that are each at least a third full.

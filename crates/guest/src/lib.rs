@@ -24,7 +24,7 @@ pub use bell::Bell;
 pub use board::{Board, Seat};
 pub use channel::{Channel, Machine, Status};
 pub use disk::Disk;
-pub use image::{Image, empty_ram};
+pub use image::{Image, empty_ram, lay_out};
 pub use keeper::{Keeper, Launch, Loss, OnLoss, Ram};
 pub use pages::{Mapped, Pages};
 pub use record::{Body, Corrupt, Record, Spans, Spin, Used};

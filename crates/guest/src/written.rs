@@ -10,7 +10,11 @@ use crate::Board;
 use crate::layout::{CAN_SHARE, WRITTEN_SIZE};
 use crate::sys::PAGE;
 
-/// Each is told of every change once.
+/// So few frames are cheaper to hash again than to fault on, so they stay open for some scans.
+const FEW_FRAMES: u32 = 512;
+const OPEN_SCANS: u64 = 16;
+
+/// Each is told of every change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reader {
     Hashing,
@@ -24,6 +28,7 @@ pub struct Written {
     /// By reader: a bit for each frame that it has yet to be told of, if it has asked before.
     owed: [Option<Vec<u8>>; 2],
     is_rewound: bool,
+    scans: u64,
 }
 
 impl Written {
@@ -33,12 +38,13 @@ impl Written {
             guest,
             owed: Default::default(),
             is_rewound: false,
+            scans: 0,
         }
     }
 
     /// Ranges of the RAM file, in order, that take in every change. `None` stands for all of it: at a
     /// reader's first call, and for a kernel that cannot tell. From then on the guest takes a fault
-    /// for its first write to a frame after each call.
+    /// for its first write to a frame after each call, bar a few frames that are told of again.
     pub fn take(&mut self, reader: Reader) -> io::Result<Option<Vec<Range<u64>>>> {
         let head = self.board.head(self.guest);
         if head.capabilities.load(Relaxed) & CAN_SHARE == 0 {
@@ -48,7 +54,12 @@ impl Written {
         let none = vec![0; (frames / 8).min(WRITTEN_SIZE)];
         let (mut bits, at) = (none.clone(), self.board.written_at(self.guest));
         self.board.file.read_exact_at(&mut bits, at)?;
-        if bits != none || head.write_epoch.load(Relaxed) == 0 {
+        self.scans += 1;
+        // The second scan closes what start-up has written.
+        let stays_open = reader == Reader::Hashing
+            && self.scans % OPEN_SCANS != 2
+            && bits.iter().map(|it| it.count_ones()).sum::<u32>() <= FEW_FRAMES;
+        if bits != none && !stays_open || head.write_epoch.load(Relaxed) == 0 {
             self.board.file.write_all_at(&none, at)?;
             head.write_epoch.fetch_add(1, Relaxed);
         }
@@ -93,7 +104,7 @@ mod tests {
     use crate::{Channel, Machine};
 
     #[test]
-    fn each_reader_is_told_of_each_change_once() {
+    fn each_reader_is_told_of_each_change() {
         let board = Arc::new(Board::new(2).unwrap());
         Channel::new(board.clone(), 1, Machine::new(1 << 26, 1), &[], false);
         let mut written = Written::new(board.clone(), 1);
@@ -112,6 +123,8 @@ mod tests {
         write(&[0, 0x02]);
         assert_eq!(take(Reader::Hashing), Some(vec![(0, 1), (7, 10)]));
         assert_eq!(take(Reader::Rewinding), Some(vec![(9, 10)]));
-        assert_eq!(take(Reader::Hashing), Some(vec![]));
+        assert_eq!(take(Reader::Hashing), Some(vec![(9, 10)]));
+        let later = (0..OPEN_SCANS).map(|_| take(Reader::Hashing));
+        assert_eq!(later.last(), Some(Some(vec![])));
     }
 }

@@ -115,6 +115,13 @@ void nl_fpu_save(void)
 	live.newer = false;
 }
 
+/* Before a switch to `next`, which needs no copy of its own registers. */
+void nl_fpu_save_for(struct task_struct *next)
+{
+	if (live.owner != next)
+		nl_fpu_save();
+}
+
 /* Makes the saved copy the only one. */
 void nl_fpu_release(void)
 {

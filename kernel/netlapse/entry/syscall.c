@@ -84,6 +84,8 @@ void nl_system_call(void)
 	unsigned long *saved = regs->regs.gp;
 	int number = saved[HOST_ORIG_AX];
 
+	nl_note_recent(saved[HOST_IP]);
+	nl_note_recent(saved[HOST_SP]);
 	saved[HOST_R11] = saved[HOST_EFLAGS];
 	saved[HOST_AX] = -ENOSYS;
 	PT_REGS_SYSCALL_NR(regs) = number;

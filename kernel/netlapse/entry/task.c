@@ -20,11 +20,11 @@ struct task_struct *__switch_to(struct task_struct *from, struct task_struct *to
 {
 	CLASS(nl_unmetered, meanwhile)();
 
-	/* A debugger may write to the saved registers. */
+	/* A debugger may write to the saved registers. The idle task reads none. */
 	if (unlikely(from->ptrace))
 		nl_fpu_release();
-	else
-		nl_fpu_save();
+	else if (!is_idle_task(to) || from->flags & PF_EXITING)
+		nl_fpu_save_for(to);
 	previous = from;
 	nl_running.task = to;
 	nl_switch_stack(&from->thread.sp, to->thread.sp);

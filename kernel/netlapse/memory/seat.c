@@ -86,7 +86,7 @@ static bool start(struct seat *seat)
 {
 	long parent = nl_host(getppid), pid;
 
-	nl_own_ram();
+	nl_own_ram(true);
 	pid = nl_host(clone, CLONE_PARENT | CLONE_FILES | SIGCHLD);
 	if (pid < 0)
 		nl_die("cannot start another process (error %ld): see ulimit -u and kernel.pid_max",
@@ -112,7 +112,7 @@ static void lobby(void *unused)
 			nl_await_turn();
 			pin(here);
 			if (unlikely(nl_channel->task == NL_TASK_SURVEY))
-				nl_own_ram();
+				nl_own_ram(false);
 		}
 		nl_follow_write_epoch();
 		if (!next)
@@ -297,8 +297,7 @@ static noinline void move(struct mm_struct *mm)
 	nl_start_looking();
 }
 
-/* Returns in the seat of `mm`, with its mappings no wider than its page tables. */
-void nl_take_seat(struct mm_struct *mm)
+static noinline void settle(struct mm_struct *mm)
 {
 	if (unlikely(here->owner != mm))
 		move(mm);
@@ -314,4 +313,12 @@ void nl_take_seat(struct mm_struct *mm)
 		here->new_layout = false;
 	}
 	nl_follow_loader(mm);
+}
+
+/* Returns in the seat of `mm`, with its mappings no wider than its page tables. */
+void nl_take_seat(struct mm_struct *mm)
+{
+	if (unlikely(here->owner != mm || here->new_program || here->new_layout || here->pending ||
+		     nl_is_loading || (nl_is_counted() && !nl_seat_counts)))
+		settle(mm);
 }

@@ -100,8 +100,8 @@ void nl_own_frames(u64 start, u64 end)
 	}
 }
 
-/* On a stack outside RAM. Afterwards the RAM file is the whole machine. */
-void nl_own_ram(void)
+/* On a stack outside RAM. Afterwards the RAM file is the whole machine. A busy one gets huge pages. */
+void nl_own_ram(bool is_busy)
 {
 	if (likely(!loans.count))
 		return;
@@ -111,5 +111,6 @@ void nl_own_ram(void)
 		copy(loan.start, loan.end);
 	}
 	map(0, nl_channel->memory, MAP_SHARED, NL_FD_RAM);
-	nl_host(madvise, ram(0), DENSE_START, MADV_COLLAPSE);
+	if (is_busy)
+		nl_host(madvise, ram(0), DENSE_START, MADV_COLLAPSE);
 }

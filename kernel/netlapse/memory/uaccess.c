@@ -9,9 +9,6 @@
 
 #include "../machine.h"
 
-/* Above this, `rep movsb` beats the loop. */
-#define LONG_COPY 512
-
 static __always_inline void *resident(unsigned long address, unsigned int access)
 {
 	pte_t *entry = nl_find_pte(current->mm, address);
@@ -74,14 +71,6 @@ static bool read_view(void *to, unsigned long address, size_t size)
 	return true;
 }
 
-static __always_inline void copy(void *to, const void *from, size_t size)
-{
-	if (size < LONG_COPY)
-		memcpy(to, from, size);
-	else
-		asm volatile("rep movsb" : "+D" (to), "+S" (from), "+c" (size) : : "memory");
-}
-
 static __always_inline size_t in_page(unsigned long address, size_t size)
 {
 	return min(size, PAGE_SIZE - offset_in_page(address));
@@ -102,7 +91,7 @@ static __always_inline bool read_part(void *to, unsigned long address, size_t si
 		if (!from)
 			return false;
 	}
-	copy(to, from, size);
+	memcpy(to, from, size);
 	return true;
 }
 
@@ -134,7 +123,7 @@ static __always_inline unsigned long write_user(void __user *to, const void *fro
 		if (!kernel)
 			break;
 		if (from)
-			copy(kernel, from + done, part);
+			memcpy(kernel, from + done, part);
 		else
 			nl_clear(kernel, part);
 		done += part;

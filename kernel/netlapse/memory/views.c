@@ -24,10 +24,12 @@ struct view {
 
 /* In order of address. */
 static struct {
-	bool loading;		/* the owner has made only the calls that a loader makes */
 	unsigned int count;
 	struct view list[MOST_VIEWS];
 } views __seat_state;
+
+/* The owner has made only the calls that a loader makes. */
+bool nl_is_loading __seat_state;
 
 static bool is_view(struct vm_area_struct *vma)
 {
@@ -172,13 +174,13 @@ static bool fits(const struct view *view, struct mm_struct *mm)
 	struct view wanted;
 
 	if (!vma)
-		return views.loading;
+		return nl_is_loading;
 	if (!is_view(vma))
 		return false;
 	wanted = view_of(vma);
 	return wanted.file == view->file && wanted.origin == view->origin &&
 	       wanted.start <= view->start && wanted.end >= view->end &&
-	       (wanted.prot == view->prot || views.loading);
+	       (wanted.prot == view->prot || nl_is_loading);
 }
 
 /* Unmaps the views in a range that `mm` should not have. */
@@ -206,7 +208,7 @@ unsigned int nl_keep_views(struct mm_struct *mm)
 	unsigned long from = 0;
 	unsigned int i = 0;
 
-	views.loading = PT_REGS_SYSCALL_NR(current_pt_regs()) == __NR_execve &&
+	nl_is_loading = PT_REGS_SYSCALL_NR(current_pt_regs()) == __NR_execve &&
 			!nl_regs(current)[HOST_AX];
 	while (i < views.count) {
 		struct view kept = views.list[i++];
@@ -243,7 +245,7 @@ void nl_follow_loader(struct mm_struct *mm)
 	const unsigned long *regs = nl_regs(current);
 	unsigned long start = regs[HOST_DI];
 
-	if (likely(!views.loading))
+	if (likely(!nl_is_loading))
 		return;
 	switch (PT_REGS_SYSCALL_NR(current_pt_regs())) {
 	case -1:
@@ -271,7 +273,7 @@ void nl_follow_loader(struct mm_struct *mm)
 		nl_check_views(mm, start, start + PAGE_ALIGN(regs[HOST_SI]));
 		return;
 	}
-	views.loading = false;
+	nl_is_loading = false;
 	nl_check_views(mm, 0, TASK_SIZE);
 }
 

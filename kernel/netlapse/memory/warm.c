@@ -50,6 +50,7 @@ static_assert(sizeof(struct warmth) <= NL_NOTES_SIZE - NL_NOTES_ROOM);
 
 static u32 last_turn __seat_state;
 struct profile *nl_tracing __seat_state;
+unsigned long nl_recent[16] __seat_state;
 
 static struct {
 	u64 lines[TRACED_BYTES / PAGE_SIZE];	/* a bit for each of a page's */
@@ -143,6 +144,25 @@ static void count_turns(struct profile *profile)
 		nl_end_trace();
 }
 
+static void fetch(unsigned long address)
+{
+	asm volatile("prefetcht1 (%0)" : : "r" (address));
+}
+
+/* Each of these lies far from the others, behind page tables of its own. */
+static void fetch_outside_ram(void)
+{
+	unsigned long thread_data;
+
+	asm volatile("rdfsbase %0" : "=r" (thread_data));
+	fetch(thread_data);
+	fetch(NL_CHANNEL_AT + NL_INBOX_AT);
+	fetch(NL_CHANNEL_AT + NL_OUTBOX_AT);
+	fetch(NL_STUBS_AT);
+	for (unsigned int i = 0; i < ARRAY_SIZE(nl_recent); i++)
+		fetch(nl_recent[i]);
+}
+
 /* As a turn begins, in a seat that has last run `program`. */
 void nl_warm_up(unsigned long program)
 {
@@ -153,10 +173,11 @@ void nl_warm_up(unsigned long program)
 
 	if (turn - xchg(&last_turn, turn) <= COLD_TURNS)
 		return;
+	fetch_outside_ram();
 	profile = &all->profiles[hash_64(program ^ (unsigned long)_end ^ nl_channel->cores, PROFILE_BITS)];
 	count = min_t(u32, READ_ONCE(profile->count), MOST_LINES);
 	for (unsigned int i = 0; i < count; i++)
-		asm volatile("prefetcht1 (%0)" : : "r" (NL_RAM_AT + profile->lines[i] * LINE));
+		fetch(NL_RAM_AT + profile->lines[i] * LINE);
 	if (hash_32(turn, ilog2(BATCH)) == 0)
 		count_turns(profile);
 }

@@ -16,6 +16,9 @@
 /* So many faults cost about as much as the engine's reading of a whole word of frames. */
 #define MOST_IN_WORD	4
 
+/* Linux's own data lies here, of which the same few frames are written again and again. */
+#define SCATTERED	PHYS_PFN(SZ_8M)
+
 /* Each may split a host mapping in three. */
 #define MOST_OPENINGS	8192
 
@@ -33,7 +36,7 @@ void nl_follow_write_epoch(void)
 {
 	if (likely(nl_write_epoch == nl_channel->write_epoch))
 		return;
-	nl_own_ram();
+	nl_own_ram(false);
 	nl_unmap_frames();
 	nl_host(munmap, VMALLOC_START, VMALLOC_END - VMALLOC_START);
 	if ((!nl_write_epoch && nl_map_over(written, NL_WRITTEN_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -57,7 +60,7 @@ void nl_note_store(unsigned long pfn)
 
 	if (likely(!nl_write_epoch) || *word & BIT_MASK(pfn))
 		return;
-	*word |= hweight_long(*word) < MOST_IN_WORD ? BIT_MASK(pfn) : ~0UL;
+	*word |= pfn < SCATTERED || hweight_long(*word) < MOST_IN_WORD ? BIT_MASK(pfn) : ~0UL;
 }
 
 bool nl_may_write_slowly(unsigned long pfn)

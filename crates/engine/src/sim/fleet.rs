@@ -215,6 +215,13 @@ impl Fleet {
         Ok(())
     }
 
+    /// For a walk through the channels of `guests` that has reached `position`.
+    pub(super) fn look_ahead(&self, guests: &[usize], position: usize) {
+        if let Some(&later) = guests.get(position + 4) {
+            self.channels[later].prefetch();
+        }
+    }
+
     /// Returns the guests that need another turn.
     fn take_turn(
         &mut self,
@@ -226,7 +233,8 @@ impl Fleet {
         }
         let (mut full, mut ending) = (Vec::new(), None);
         // After one guest's fault, the output of the others is still worth keeping.
-        for &guest in guests {
+        for (position, &guest) in guests.iter().enumerate() {
+            self.look_ahead(guests, position);
             let channel = &mut self.channels[guest];
             let drained = channel.drain(|record| visit(guest, record));
             let fault = match drained.and_then(|()| Ok(channel.close()?)) {

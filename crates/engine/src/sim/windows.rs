@@ -61,7 +61,8 @@ impl Sim<'_> {
         let common = self.network.common_horizon().min(limit);
         let (mut due, edge) = (take(&mut self.due), self.splitter.cut(self.now, common));
         self.dues.before(edge, &mut due);
-        for &host in &due {
+        for (position, &host) in due.iter().enumerate() {
+            self.fleet.look_ahead(&due, position);
             let horizon = self.network.horizon(host).clamp(common, limit);
             let horizon = self.splitter.cut(self.dues.get(host), horizon);
             self.open(host, horizon)?;

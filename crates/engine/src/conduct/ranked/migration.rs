@@ -8,11 +8,12 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 
 use netlapse_content::live::{Command, Layout, Live, Look, Transfer};
 use netlapse_content::{self as content, Cluster, SparseFile};
 use netlapse_guest::limits::{self, Room};
-use netlapse_guest::{Disk, cpu, empty_ram};
+use netlapse_guest::{Disk, cpu, empty_ram, lay_out};
 use netlapse_outcome::{Ending, Migration};
 use netlapse_scenario::NodeId;
 use serde_bytes::ByteBuf;
@@ -236,10 +237,10 @@ fn rebuild(
         return Ok(Err(shortage));
     }
     let mut rebuilt = Rebuilt::default();
-    for (&id, (size, filled)) in &layout.arrivals {
+    for (&id, (size, _)) in &layout.arrivals {
         match id.checked_sub(DISK) {
             Some(host) => drop(rebuilt.disks.insert(host, Arc::new(Disk::blank(*size)?))),
-            None if *size > 0 => drop(rebuilt.rams.insert(id, empty_ram(*size, filled)?)),
+            None if *size > 0 => drop(rebuilt.rams.insert(id, empty_ram(*size, &[])?)),
             None => {}
         }
     }
@@ -252,7 +253,20 @@ fn rebuild(
         written.map_err(|cause| content::Error::io("rebuild a host's memory", cause))
     };
     let layout = &layout;
-    let done = command.run(team, live, &mut Transfer { layout, write })?;
+    let rams = Vec::from_iter(&rebuilt.rams);
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let done = thread::scope(|scope| {
+        // Clearing huge pages can take longer than the wire does. They only add speed, so it may fail.
+        for some in rams.chunks(rams.len().div_ceil(threads).max(1)) {
+            let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                some.iter().try_for_each(|(id, ram)| {
+                    let (size, filled) = &layout.arrivals[id];
+                    lay_out(ram, *size, filled)
+                })
+            });
+        }
+        command.run(team, live, &mut Transfer { layout, write })
+    })?;
     let tables = leaving.iter().filter_map(|it| live.table(it.0));
     rebuilt.pages = tables.map(|it| it.pages.len() as u64).sum();
     rebuilt.pages_sent = done.pages_sent;
