@@ -11,6 +11,10 @@ use super::measured::Measured;
 /// What a window costs more if workers share it.
 const SHARING: f64 = 10e-6;
 
+/// What a short turn is spared on a CPU apart from the engine's, in windows of up to so many.
+const SWITCHING: f64 = 6e-6;
+const APART_TURNS: f64 = 3.0;
+
 /// How long a worker idles before it takes turns from another, unless that has so many.
 const STEALING: f64 = 300e-6;
 const COLD_TURNS: f64 = 16.0;
@@ -145,6 +149,8 @@ pub fn seconds(
             even => fullest(in_round, 1.0 / even) / in_round,
         };
         let own = (turns * part).max(1.0);
+        let is_apart = cores > 1 && run.workers == 1 && own <= APART_TURNS;
+        let turn = turn - f64::from(is_apart) * SWITCHING.min(turn / 2.0);
         guests += windows * window(own, turn / speed, workers) * turns * part / own;
     }
     let serial = run.work.serial_nanos as f64 / 1e9 * division.network;

@@ -62,6 +62,8 @@ pub struct Outlook {
     pub next: Time,
     /// The earliest that a frame in a later batch can reach the receiver.
     pub promise: Time,
+    /// The first thing to happen on any rank but the receiver.
+    pub elsewhere: Time,
     /// Whether a question about memory waits for all ranks.
     pub is_asked: bool,
 }
@@ -115,10 +117,12 @@ impl<'a> Peers<'a> {
         }
 
         let (mut next, mut promise, mut written) = (Time::MAX, Time::MAX, Ok(()));
+        let mut elsewhere = Time::MAX;
         let is_asked = batches[0].last().is_some_and(|it| it.outlook.is_asked);
         for batch in batches.into_iter().flatten() {
             next = next.min(batch.outlook.next);
             promise = promise.min(batch.outlook.promise);
+            elsewhere = elsewhere.min(batch.outlook.elsewhere);
             sim.network.receive(batch.mail);
             for (host, number, time, fact) in batch.facts {
                 let fits = (sim.state.supervisor).observe(host, number, time, fact);
@@ -132,6 +136,7 @@ impl<'a> Peers<'a> {
         Ok(Outlook {
             next,
             promise,
+            elsewhere,
             is_asked,
         })
     }
@@ -155,10 +160,12 @@ impl<'a> Peers<'a> {
         for (to, (batches, mail)) in batches.iter_mut().zip(mail).enumerate() {
             let effects = (firsts.iter()).map(|&(at, time)| time + self.reach.between(at, to));
             let promise = effects.min().unwrap_or(Time::MAX);
+            let others = firsts.iter().filter(|it| it.0 != to);
             batches.push(Batch {
                 outlook: Outlook {
                     next,
                     promise,
+                    elsewhere: others.map(|it| it.1).min().unwrap_or(Time::MAX),
                     is_asked,
                 },
                 mail: take(mail),

@@ -44,6 +44,7 @@ impl Conductor for Peers<'_> {
             let Outlook {
                 next,
                 promise,
+                elsewhere,
                 is_asked,
             } = self.trade(&mut run.sim, own)?;
             if is_asked {
@@ -61,7 +62,9 @@ impl Conductor for Peers<'_> {
             }
             if next < stop {
                 let by_media = air.first_delivery + self.reach.least_to(team.rank());
-                let bound = promise.min(by_media).min(air.horizon);
+                // Ranks that each ran as far as they may would overtake one another, and work by turns.
+                let in_step = elsewhere.max(next + self.reach.least_to(team.rank()));
+                let bound = promise.min(in_step).min(by_media).min(air.horizon);
                 let bound = bound.min(common_limit(run, next));
                 match &mut self.pacer {
                     Some(pacer) => {
