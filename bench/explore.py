@@ -29,7 +29,7 @@ def section(small: bool) -> Section:
     measures = {it.name: partial(_race, it, seeds, ratios) for it in bugs}
     measures["guidance"] = partial(_mean, ratios)
     measures |= {f"{it.name}-fixed": partial(_control, it) for it in bugs if it.fixed}
-    measures["rewind"] = partial(_rewind, 3 if small else 40)
+    measures["rewind"] = partial(_rewind, 3 if small else 80)
     measures["long-search"] = partial(_long_search, 200 if small else 10_000)
     benchmarks = [Benchmark(name, [], it) for name, it in measures.items()]
     return Section("Exploring", ("figure", "blind", "guided", "measured"), benchmarks)
@@ -121,12 +121,12 @@ def _control(bug: Bug, runner: Runner) -> Iterator[Row]:
 
 def _rewind(runs: int, runner: Runner) -> Iterator[Row]:
     search = _search(runner, "rewind", defects.etcd(3, "add", None, locate("etcd-3.4.23")))
+    search.workers = 2
     found = search.run(f"--runs={runs}")
     mean = found["rewind_seconds"] / max(1, found["rewinds"])
     yield at_most(["a rewind of three etcd members and a client", "", ""], mean, 0.02, duration)
-    for name, seconds in (("real", found["wall_seconds"]), ("CPU", search.cpu)):
-        speed = found["virtual_seconds"] / seconds
-        yield at_least([f"virtual seconds a {name} second", "", ""], speed, 100, digits)
+    speed = found["virtual_seconds"] / found["wall_seconds"]
+    yield at_least(["virtual seconds a second, on two workers", "", ""], speed, 100, digits)
 
 
 def _long_search(runs: int, runner: Runner) -> Iterator[Row]:

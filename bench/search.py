@@ -1,4 +1,4 @@
-"""Runs `netlapse explore` on one worker, and says what it took."""
+"""Runs `netlapse explore` and says what it took."""
 
 import json
 import os
@@ -41,6 +41,7 @@ class Search:
     runner: Runner
     folder: Path
     scenario: dict[str, Any]
+    workers: int = 1
     # Of the latest search, once it has ended.
     cpu: float = 0
 
@@ -91,8 +92,9 @@ class Search:
     ) -> Iterator[subprocess.Popen[bytes]]:
         file = self.folder / "scenario.yaml"
         file.write_text(json.dumps(self.scenario))
-        argv = [str(self.runner.netlapse), "explore", str(file), "--quiet", "--workers=1"]
-        argv += [f"--out={self.folder / OUT}", *flags, *["--fresh"] * is_fresh]
+        argv = [str(self.runner.netlapse), "explore", str(file), "--quiet"]
+        argv += [f"--workers={self.workers}", f"--out={self.folder / OUT}"]
+        argv += [*flags, *["--fresh"] * is_fresh]
         with Command(argv, self._log, statuses=(0, 1, INTERRUPTED)).running() as process:
             yield process
             ends_within(process, None)

@@ -78,7 +78,7 @@ def test_many_hosts_need_few_open_files(lab):
 )
 def test_a_scenario_beyond_a_limit_is_refused_with_its_name(lab, limit, name):
     require("prlimit")
-    count = 1000 if "nproc" in limit else 1
+    count = 2000 if "nproc" in limit else 1
     scenario = {"hosts": {"node": host("true", count=count, memory="16GiB")}}
     result = lab.run(scenario, wrapper=["prlimit", limit], status=3)
     assert name in result.stderr

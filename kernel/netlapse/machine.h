@@ -312,6 +312,7 @@ bool nl_site_trapped(unsigned long ip, bool may_be_mark);
 void nl_bare_instruction(unsigned long ip, unsigned int size);
 unsigned long nl_site_resume_address(unsigned long ip);
 bool nl_is_site_stub(unsigned long ip);
+bool nl_is_site_point(unsigned long ip);
 bool nl_site_step_is_whole(unsigned long ip);
 enum nl_site nl_leave_site_stub(unsigned long *regs);
 void nl_forget_sites(unsigned long start, unsigned long end);

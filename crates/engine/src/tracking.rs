@@ -20,6 +20,9 @@ use crate::crew::no_thread;
 use crate::options::Options;
 use crate::sim::Sim;
 
+/// Of a guest's RAM. Whether it has huge pages there depends on what else has read it, and when.
+const DENSE_START: u64 = 4 << 20;
+
 /// By host.
 pub type Memories<'a> = BTreeMap<NodeId, Box<dyn Memory + 'a>>;
 
@@ -40,7 +43,10 @@ impl Rams {
         let mut all = Memories::new();
         for (&host, ram) in &self.0 {
             let memory: Box<dyn Memory> = match ram {
-                Some(ram) => Box::new(SparseFile::new(ram, take(&mut free[host]))?),
+                Some(ram) => {
+                    let free = take(&mut free[host]);
+                    Box::new(SparseFile::dense_until(ram, DENSE_START, free)?)
+                }
                 None => Box::new(Bytes::new(Vec::new())),
             };
             all.insert(host, memory);

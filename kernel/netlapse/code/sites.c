@@ -580,6 +580,12 @@ bool nl_is_site_stub(unsigned long ip)
 	return nl_seat_counts && nl_stub_owner(ip);
 }
 
+/* Whether nl_leave_site_stub() can start here. */
+bool nl_is_site_point(unsigned long ip)
+{
+	return nl_is_site_stub(ip) && point_at(&patches[nl_stub_owner(ip)], ip);
+}
+
 /* Whether a single step that has led here has done an instruction of the program's. */
 bool nl_site_step_is_whole(unsigned long ip)
 {

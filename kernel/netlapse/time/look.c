@@ -179,6 +179,12 @@ bool nl_look(struct sigcontext *context, bool is_tick, enum nl_place place)
 		count_tick();
 	if (nl_wants_look)
 		nl_look_soon();
+	/* Some processors take nearly every interrupt just after a slow instruction, such as a site's. */
+	if (look.ticks && is_tick && counts_needlessly() && nl_is_site_point(context->ip) &&
+	    !(context->flags & X86_EFLAGS_TF)) {
+		look.action = STOP_COUNTING;
+		return true;
+	}
 	if (!may_enter)
 		return false;
 

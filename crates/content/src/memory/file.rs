@@ -34,7 +34,16 @@ enum Source<'a> {
 impl<'a> SparseFile<'a> {
     /// Also leaves out the `free` bytes, which may come in any order and overlap.
     pub fn new(file: &'a File, free: impl IntoIterator<Item = Range<u64>>) -> Result<Self> {
-        Self::survey(Source::Open(file), free.into_iter().collect())
+        Self::dense_until(file, 0, free)
+    }
+
+    /// The same, but holes before `dense` count as zeros, since huge pages may or may not fill them.
+    pub fn dense_until(
+        file: &'a File,
+        dense: u64,
+        free: impl IntoIterator<Item = Range<u64>>,
+    ) -> Result<Self> {
+        Self::survey(Source::Open(file), dense, free.into_iter().collect())
     }
 
     /// Keeps no descriptor between reads, so a checkpoint can hold any number of files.
@@ -44,11 +53,11 @@ impl<'a> SparseFile<'a> {
 
     /// The same, for a path that takes more than a plain `open`.
     pub fn opened_by(path: PathBuf, open: Opener) -> Result<Self> {
-        Self::survey(Source::Path(path, open), Vec::new())
+        Self::survey(Source::Path(path, open), 0, Vec::new())
     }
 
-    fn survey(source: Source<'a>, free: Vec<Range<u64>>) -> Result<Self> {
-        let (size, data) = source.with_file(data_extents)?;
+    fn survey(source: Source<'a>, dense: u64, free: Vec<Range<u64>>) -> Result<Self> {
+        let (size, data) = source.with_file(|file| data_extents(file, dense))?;
         Ok(Self {
             source,
             size,
@@ -83,9 +92,10 @@ impl Memory for SparseFile<'_> {
     }
 }
 
-fn data_extents(file: &File) -> io::Result<(u64, Vec<Range<u64>>)> {
+fn data_extents(file: &File, dense: u64) -> io::Result<(u64, Vec<Range<u64>>)> {
     let (size, position) = (file.metadata()?.len(), tell(file)?);
-    let (mut extents, mut end) = (Vec::new(), 0);
+    let (mut extents, mut end) = (Vec::new(), dense.min(size));
+    extents.extend((end > 0).then_some(0..end));
     while end < size {
         let start = match seek(file, SeekFrom::Data(end)) {
             Err(Errno::NXIO) => break,
