@@ -61,3 +61,7 @@ def test_tracing_turns_for_warm_caches_changes_no_result(lab):
     traced = lab.run(scenario, "--workers", "1")
     assert traced.summary["turns"] > 12_000
     assert lab.run(scenario, "--workers", "2").digest == traced.digest
+
+
+def test_no_timer_of_the_kernel_keeps_waking_an_idle_host(lab):
+    assert lab.run({"hosts": {"a": host("sleep 3600")}}).summary["turns"] < 60

@@ -53,6 +53,9 @@ fn run(control: &mut Control) -> Result<Infallible> {
     let children = boot(&common.root)?;
     let folder = prepare(common)?;
     control.lead_to_folder();
+    // Each clone would copy the heap that held all hosts' names.
+    // SAFETY: it only gives back what is free.
+    unsafe { libc::malloc_trim(0) };
     control.send(&Report::Prepared)?;
 
     let (provision, order) = match control.next_order()? {
