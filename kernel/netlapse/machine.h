@@ -243,13 +243,18 @@ static __always_inline bool nl_meter_stop(void)
 /* Leaves the rest of a scope out of the thread's CPU time. */
 DEFINE_CLASS(nl_unmetered, bool, if (_T) nl_meter_start(), nl_meter_stop(), void)
 
-/* The thread pays for its burst and for entering. False if it was killed meanwhile. */
-static __always_inline bool nl_end_burst(u32 ending, u64 cost)
+static __always_inline void nl_count_burst(u32 ending)
 {
 	nl_bursts++;
 	current->thread.cuts = 0;
 	if (ending == NL_END_CLOCK)
 		nl_polling.has_read_clock = true;
+}
+
+/* The thread pays for its burst and for entering. False if it was killed meanwhile. */
+static __always_inline bool nl_end_burst(u32 ending, u64 cost)
+{
+	nl_count_burst(ending);
 	if (unlikely(nl_is_counted() || nl_schedule.waiting || nl_schedule.random))
 		nl_note_entry();
 	if (likely(!nl_identity.speed && nl_spend_quietly(cost)))

@@ -144,18 +144,25 @@ static void send_segments(struct nic *nic, const struct sk_buff *skb)
 {
 	u32 headers = skb_tcp_all_headers(skb);
 	u32 total = skb->len - headers;
-	u32 sent = 0, index = 0;
+	u32 sent = 0, index = 0, start = skb_transport_offset(skb);
+	u8 room[128] __aligned(8);
 
 	do {
 		u32 payload = min_t(u32, total - sent, skb_shinfo(skb)->gso_size);
 		u32 size = headers + payload;
 		void *frame = begin_frame(nic, size);
+		/* Reading the outbox back would wait for lines that another CPU holds. */
+		void *head = headers <= sizeof(room) ? room : frame;
+		struct tcphdr *tcp = head + start;
 
-		memcpy(frame, skb->data, headers);
+		memcpy(head, skb->data, headers);
+		fit_ip_header(skb, head, size, index++);
+		fit_tcp_header(skb, head, size, sent, sent + payload == total);
+		tcp->check = csum_fold(skb_checksum(skb, headers + sent, payload,
+						    csum_partial(tcp, headers - start, 0)));
+		if (head != frame)
+			memcpy(frame, head, headers);
 		skb_copy_bits(skb, headers + sent, frame + headers, payload);
-		fit_ip_header(skb, frame, size, index++);
-		fit_tcp_header(skb, frame, size, sent, sent + payload == total);
-		finish_checksum(skb, frame, size);
 		sent += payload;
 	} while (sent < total);
 }

@@ -107,15 +107,28 @@ __visible void nl_handle_call(void)
 	nl_leave_kernel();
 }
 
+/* Whether a clock read that only spends its time leaves all as the last way out of the kernel did. */
+static __always_inline bool is_undisturbed(void)
+{
+	return !(read_thread_flags() & (_TIF_WORK_MASK | _TIF_SINGLESTEP | NL_COUNTED_FLAGS)) &&
+	       !(nl_seat_counts | nl_wants_look | nl_schedule.random) && !nl_schedule.waiting &&
+	       !nl_counters.owner && !nl_identity.speed;
+}
+
 /* The vDSO passes the clock in eax, and gets seconds in rax and nanoseconds in rdx. */
 __visible void nl_handle_clock(void)
 {
 	unsigned long *saved = nl_regs(current);
 	struct timespec64 time;
+	bool is_quiet;
 
 	nl_enter_kernel(false);
 	PT_REGS_SYSCALL_NR(current_pt_regs()) = -1;
-	nl_end_burst(NL_END_CLOCK, NL_CLOCK_READ_NS);
+	is_quiet = is_undisturbed() && nl_spend_quietly(NL_CLOCK_READ_NS);
+	if (likely(is_quiet))
+		nl_count_burst(NL_END_CLOCK);
+	else
+		nl_end_burst(NL_END_CLOCK, NL_CLOCK_READ_NS);
 	switch ((int)saved[HOST_AX]) {
 	case CLOCK_REALTIME:
 		ktime_get_real_ts64(&time);
@@ -134,7 +147,12 @@ __visible void nl_handle_clock(void)
 	}
 	saved[HOST_AX] = time.tv_sec;
 	saved[HOST_DX] = time.tv_nsec;
-	nl_leave_kernel();
+	/* A look may have come meanwhile. */
+	if (unlikely(!is_quiet || READ_ONCE(nl_wants_look) || saved[HOST_IP] >= TASK_SIZE))
+		return nl_leave_kernel();
+	saved[HOST_EFLAGS] = (saved[HOST_EFLAGS] & NL_USER_FLAGS) | X86_EFLAGS_IF | X86_EFLAGS_FIXED;
+	nl_user_ip = nl_resume_address(saved[HOST_IP]);
+	nl_in_user = true;
 }
 
 static void do_pending_work(struct pt_regs *regs)
