@@ -235,7 +235,7 @@ def test_a_rank_that_dies_leaves_the_last_checkpoint_whole(lab, busy_with, victi
     wait_until(lambda: not any(map(is_alive, processes)))
     events = lab.write("[{at: 2s, crash: a}]", "events.yaml")
     summary = resume(lab, running.out, "--events", events).summary
-    assert summary["ok"] and summary["resumed_from"]["virtual_seconds"] >= 0.001
+    assert summary["ok"] and summary["resumed_from"]["virtual_seconds"] >= 0.002
     whole = lab.run(FLOOD | {"events": [{"at": "2s", "crash": "a"}]}, out="whole.out")
     assert summary["digest"] == whole.digest
 
