@@ -1,7 +1,6 @@
 """The live page index, migration, and checkpoints in parts."""
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -13,7 +12,7 @@ from typing import Any
 
 from bench import catalogue
 from bench.command import Command
-from bench.ranks import MPIRUN
+from bench.ranks import run_once
 from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, size, times
 from bench.runner import CPUS, Runner
 from bench.workload import INDEX, NODE, Failure, Group, Process, Star, Workload
@@ -70,18 +69,10 @@ def _shifting(steps: int) -> Workload:
 def _on_ranks(
     runner: Runner, workload: Workload, ranks: int, *flags: str, launcher: Sequence[str] = ()
 ) -> Summary:
-    program, folder = runner.netlapse.with_name("netlapse-mpi"), runner.root / workload.name
-    if not (program.is_file() and shutil.which("mpirun")):
-        raise Failure("there is no netlapse-mpi or no mpirun: run `make setup-bench build`")
-    for name in ("ranks.out", "store"):
-        shutil.rmtree(folder / name, ignore_errors=True)
+    folder = runner.root / workload.name
+    shutil.rmtree(folder / "store", ignore_errors=True)
     (folder / "private").mkdir(exist_ok=True)
-    launcher = launcher or [*MPIRUN, *["--allow-run-as-root"] * (os.geteuid() == 0), "-np"]
-    argv = [*launcher, str(ranks), str(program), "run", "scenario.yaml", "--quiet"]
-    argv += ["--workers=1", "--out=ranks.out", *flags]
-    Command(argv, folder / "ranks.log").time(runner.limit)
-    workload.verify(folder.glob("ranks.out/hosts/*/*.stdout"))
-    return _summary(folder / "ranks.out")
+    return run_once(runner, workload, ranks, *flags, launcher=launcher).summary
 
 
 def _summary(out: Path) -> Summary:

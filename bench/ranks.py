@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,17 +56,21 @@ def section(small: bool) -> Section:
 
 def best(runner: Runner, workload: Workload, ranks: int, *flags: str) -> Spread:
     print(f"  {workload.name}: ranks: {ranks}", file=sys.stderr, flush=True)
-    runs = (_run(runner, workload, ranks, *flags) for _ in range(runner.repeat))
+    runs = (run_once(runner, workload, ranks, *flags) for _ in range(runner.repeat))
     return min(runs, key=lambda run: run.wall)
 
 
-def _run(runner: Runner, workload: Workload, ranks: int, *flags: str) -> Spread:
+def run_once(
+    runner: Runner, workload: Workload, ranks: int, *flags: str, launcher: Sequence[str] = ()
+) -> Spread:
+    """A `launcher` takes the number of ranks, and then the command."""
     program = runner.netlapse.with_name("netlapse-mpi")
     if not (program.is_file() and shutil.which("mpirun")):
         raise Failure("there is no netlapse-mpi or no mpirun: run `make setup-bench build`")
     out = runner.root / workload.name / "ranks.out"
     shutil.rmtree(out, ignore_errors=True)
-    argv = [*MPIRUN, *["--allow-run-as-root"] * (os.geteuid() == 0), "-np", str(ranks)]
+    launcher = launcher or [*MPIRUN, *["--allow-run-as-root"] * (os.geteuid() == 0), "-np"]
+    argv = [*launcher, str(ranks)]
     argv += [str(program), "run", "scenario.yaml", "--quiet", "--workers", "1", "--out", out.name]
     wall = Command([*argv, *flags], out.with_suffix(".log")).time(runner.limit)
     workload.verify(out.glob("hosts/*/*.stdout"))
@@ -138,7 +142,7 @@ def _delay(stars: list[Workload]) -> Benchmark:
 def _traffic(gossip: Workload) -> Benchmark:
     def measure(runner: Runner) -> Iterator[Row]:
         for ranks in (2, 4, 8):
-            run = _run(runner, gossip, ranks)
+            run = run_once(runner, gossip, ranks)
             messages, count = (digits(it / run.rounds) for it in (run.messages, run.bytes))
             figure = f"a round of {gossip.hosts} hosts on {ranks} ranks"
             yield Row([figure, f"{messages} messages, {count} bytes"])
@@ -160,7 +164,7 @@ def _threads(gossip: Workload) -> Benchmark:
         speed = times(one["running_seconds"] / two["running_seconds"])
         yield Row(["its speed with `--ranks 2`, less start-up", speed])
         # Rank 0 then has the router and the output, and no host.
-        apart = _run(runner, gossip, 2, *_split(0))
+        apart = run_once(runner, gossip, 2, *_split(0))
         serial = apart.summary["ranks"]["each"][0]["busy_seconds"] / apart.busy
         yield at_most(["the work that ranks cannot divide"], serial, 0.03, "{:.1%}".format)
 
@@ -181,7 +185,7 @@ def _paced(stars: list[Workload], usual: Workload) -> Benchmark:
         yield Row(["the fastest pace of two even ranks", digits(fastest)])
 
         def missed(figure: str, workload: Workload, share: float, few: int) -> Row:
-            run = _run(runner, workload, 2, f"--pace={share * fastest:.6f}", *_split(few))
+            run = run_once(runner, workload, 2, f"--pace={share * fastest:.6f}", *_split(few))
             if workload is usual and run.digest != free.digest:
                 raise Failure("gossip has another digest with a pace")
             pace = run.summary["pace"]

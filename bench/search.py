@@ -42,8 +42,6 @@ class Search:
     folder: Path
     scenario: dict[str, Any]
     workers: int = 1
-    # Of the latest search, once it has ended.
-    cpu: float = 0
 
     def run(self, *flags: str) -> dict[str, Any]:
         with self._running(flags):
@@ -98,4 +96,3 @@ class Search:
         with Command(argv, self._log, statuses=(0, 1, INTERRUPTED)).running() as process:
             yield process
             ends_within(process, None)
-            self.cpu = cpu_seconds(process)
