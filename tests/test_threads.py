@@ -105,17 +105,10 @@ def test_the_seed_draws_a_steady_schedule_and_a_reseed_redraws_it(lab, program):
     assert resume(lab, first.out).digest == first.digest
 
 
-GO_CRASHES = pytest.mark.xfail(reason="known fault: Go's runtime may crash under a random schedule")
-
-
-@pytest.mark.parametrize(
-    ("schedule", "seed"),
-    [("steady", 1), ("random", 2), pytest.param("random", 1, marks=GO_CRASHES)],
-)
-def test_a_go_service_with_contended_locks_resumes(lab, program, schedule, seed):
+@pytest.mark.parametrize("schedule", ["steady", "random"])
+def test_a_go_service_with_contended_locks_resumes(lab, program, schedule):
     service = host([program(SERVICES / "contend.go"), "10"], cores=4, schedule=schedule)
-    scenario = {"seed": seed, "hosts": {"a": service}}
-    saved = assert_resumes(lab, scenario, instants(6, 2, 0.0005, 0.002))
+    saved = assert_resumes(lab, {"hosts": {"a": service}}, instants(6, 2, 0.0005, 0.002))
     assert saved.output("a").startswith("updates 20000\n")
 
 

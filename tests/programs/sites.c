@@ -79,6 +79,35 @@ CASE(every_form_computes_the_same)
 	CHECK(labs(nanoseconds(CLOCK_MONOTONIC) - before - 38 * OFTEN) < 2 * OFTEN || getenv("STALLED"));
 }
 
+#define CROWD 1500
+#define CROWD_SPACING 23
+#define QUOTED(number) #number
+#define TEXT(number) QUOTED(number)
+extern char crowd_of_sites[];
+
+/* Each adds its own number, after a site that is longer than a jump, or shorter. */
+asm("crowd_of_sites: .cfi_startproc; .set number, 0; .rept " TEXT(CROWD) "\n"
+    "1:	mov %rsi, %rax\n"
+    "	.if number % 3; lock addq $1, 8(%rdi); .else; xchg %edx, (%rdi); .endif\n"
+    "	lea number(%rax), %rax; ret\n"
+    "	.skip " TEXT(CROWD_SPACING) " - (. - 1b), 0xcc; .set number, number + 1\n"
+    ".endr; .cfi_endproc\n");
+
+/* A short site's stub can start only at certain addresses, wherever the others end. */
+CASE(crowded_stubs_keep_apart)
+{
+	long words[2] = {};
+
+	be_counted();
+	for (int i = 0; i < 2 * CROWD; i++) {
+		int number = i * 7 % CROWD;
+		long (*add)(long *, long) = (void *)crowd_of_sites + number * CROWD_SPACING;
+
+		CHECK(add(words, i) == i + number);
+	}
+	CHECK(words[1] == 2 * (CROWD - CROWD / 3));
+}
+
 CASE(a_jump_may_land_on_what_follows_a_site)
 {
 	long word = 0;

@@ -111,15 +111,23 @@ static unsigned long next_fit(const struct nl_jump *jump, unsigned long least)
 	return distance < REACH ? jump->from + distance : 0;
 }
 
+/* The end of the last grain in use that a stub would touch, or 0. It may start in mid grain. */
+static unsigned long past_owned(const struct area *area, unsigned long stub, unsigned int size)
+{
+	for (unsigned long end = ALIGN(stub + size, GRAIN); end > stub; end -= GRAIN)
+		if (owners[area->map][(end - area->start) / GRAIN - 1])
+			return end;
+	return 0;
+}
+
 static unsigned long fit_in(const struct area *area, const struct nl_jump *jump, unsigned int size)
 {
-	unsigned long stub = next_fit(jump, area->start), end = area->start + AREA_SIZE, at;
+	unsigned long from = area->start, stub;
 
-	for (at = stub; stub && stub + size <= end; at = ALIGN_DOWN(at, GRAIN) + GRAIN) {
-		if (at >= stub + size)
+	while ((stub = next_fit(jump, from)) && stub + size <= area->start + AREA_SIZE) {
+		from = past_owned(area, stub, size);
+		if (!from)
 			return stub;
-		if (at >= stub && owners[area->map][(at - area->start) / GRAIN])
-			stub = next_fit(jump, ALIGN_DOWN(at, GRAIN) + GRAIN);
 	}
 	return 0;
 }
