@@ -21,8 +21,15 @@ def test_case(lab, program, source, case):
     assert lab.shell([program(source), case]) == "ok\n"
 
 
-# Only code that lies among the libraries is patched, and a static PIE does.
-SITES = {"trapped": [], "before": ["-static-pie"], "after": ["-static-pie", "-DPATCH_AFTER"]}
+# Code is patched if it lies among the libraries, as a static PIE does, or if it has threads.
+FAR = ["-static", "-Wl,--eh-frame-hdr", "-DTHREADED"]
+SITES = {
+    "trapped": [],
+    "before": ["-static-pie"],
+    "after": ["-static-pie", "-DPATCH_AFTER"],
+    "far": FAR,
+    "far_after": [*FAR, "-DPATCH_AFTER"],
+}
 
 
 @pytest.mark.parametrize("flags", SITES.values(), ids=SITES)

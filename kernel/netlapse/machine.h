@@ -402,12 +402,9 @@ void nl_note_cpuid(u8 *site);
 void nl_forget_call_sites(unsigned long start, unsigned long end);
 unsigned long nl_resume_address(unsigned long ip);
 unsigned long nl_stub_origin(unsigned long ip);
+bool nl_is_call_stub(unsigned long ip);
 bool nl_call_step_is_whole(unsigned long ip);
-
-static inline bool nl_is_call_stub(unsigned long ip)
-{
-	return ip - NL_STUBS_AT < NL_STUBS_SIZE;
-}
+void nl_drop_call_stub(unsigned long stub);
 
 /* entry/fpu.c */
 void nl_fpu_setup(void);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -32,10 +33,23 @@ asm(".text\n .balign 64\n .skip 16\n"
 static volatile int handled;
 static int ends[2];
 
+#ifdef THREADED
+static void *idle(void *unused)
+{
+	return unused;
+}
+#endif
+
 static void heat(void)
 {
 	char byte;
 
+#ifdef THREADED
+	/* Only then are the sites of a program at a fixed address patched. */
+	pthread_t thread;
+
+	CHECK(!pthread_create(&thread, NULL, idle, NULL) && !pthread_join(thread, NULL));
+#endif
 	CHECK(!pipe(ends));
 	for (int i = 0; i < HOT; i++) {
 		CHECK(parent_id() == getppid());

@@ -318,14 +318,24 @@ static void crowd(void)
 	}
 }
 
+static void make_calls(void)
+{
+	pid_t parent = getppid();
+
+	for (int i = 0; i < HOT; i++)
+		CHECK(getppid() == parent);
+}
+
 CASE(the_program_may_map_any_address)
 {
 	long expected = run_forms(HOT);
 
 	be_counted();
+	make_calls();
 	CHECK(run_forms(HOT) == expected);
 	if ((long)every_form < 0x7f0000000000)
 		crowd();
+	make_calls();
 	CHECK(run_forms(HOT) == expected);
 }
 

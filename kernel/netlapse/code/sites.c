@@ -19,7 +19,7 @@
 
 #include "sites.h"
 
-#define MOST_PATCHES	U16_MAX
+#define MOST_PATCHES	(NL_CALL_STUB - 1)
 #define BUCKET_BITS	12
 #define MOST_HELD	4	/* instructions in a stub */
 #define MOST_COUNTS	3	/* as a site has two bytes or more */
@@ -577,7 +577,9 @@ static const struct point *point_at(const struct patch *patch, unsigned long ip)
 
 bool nl_is_site_stub(unsigned long ip)
 {
-	return nl_seat_counts && nl_stub_owner(ip);
+	u16 owner = nl_seat_counts ? nl_stub_owner(ip) : 0;
+
+	return owner && owner != NL_CALL_STUB;
 }
 
 /* Whether nl_leave_site_stub() can start here. */

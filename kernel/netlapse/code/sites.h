@@ -27,6 +27,9 @@ bool nl_unmark(u8 *instruction, unsigned int size);
 #define NL_ANY_BYTE	(-1)
 #define NL_TRAP_BYTE	(-2)
 
+/* The owner of a stub is a patch's number, or this. */
+#define NL_CALL_STUB	U16_MAX
+
 struct nl_jump {
 	unsigned long from;
 	s16 bytes[4];

@@ -201,11 +201,17 @@ unsigned long nl_place_stub(const struct nl_jump *jump, unsigned int size, u16 o
 	return stub;
 }
 
-static void remove_area(struct area *area)
+/* It may stop short, after a step that can change any area. */
+static void vacate(struct area *area)
 {
-	for (unsigned int grain = 0; grain < GRAINS && area->free < GRAINS; grain++)
-		if (owners[area->map][grain])
-			nl_revert_patch(owners[area->map][grain]);
+	for (unsigned int grain = 0; grain < GRAINS && area->free < GRAINS; grain++) {
+		u16 owner = owners[area->map][grain];
+
+		if (owner == NL_CALL_STUB)
+			return nl_drop_call_stub(area->start + grain * GRAIN);
+		if (owner)
+			nl_revert_patch(owner);
+	}
 	nl_host(munmap, area->start, AREA_SIZE);
 	__clear_bit(area->map, maps_taken);
 	memmove(area, area + 1, (void *)(areas + --count) - (void *)area);
@@ -213,10 +219,10 @@ static void remove_area(struct area *area)
 
 void nl_evict_stubs(unsigned long start, unsigned long end)
 {
-	struct area *area = first_past(start);
+	struct area *area;
 
-	while (area < areas + count && area->start < end)
-		remove_area(area);
+	while ((area = first_past(start)) < areas + count && area->start < end)
+		vacate(area);
 }
 
 /* Gives back the addresses that `mm` has come to use. */
@@ -228,7 +234,7 @@ void nl_check_stubs(struct mm_struct *mm)
 		unsigned long from = area->start;
 
 		if (mt_find(&mm->mm_mt, &from, area->start + AREA_SIZE - 1))
-			remove_area(area);
+			vacate(area);
 		else
 			area++;
 	}

@@ -6,6 +6,9 @@
  * Only this host process's view of the file changes. The kernel still reads the
  * file's bytes, and saved registers hold the same addresses as without the
  * patch, so it can be lost at any time. A program that reads its own code sees it.
+ *
+ * Libraries are within a jump of the stubs' own pages. Code elsewhere, such as a Go
+ * program's, has its stubs among those of its counted sites.
  */
 #include <linux/hash.h>
 #include <linux/mman.h>
@@ -57,6 +60,24 @@ static struct stub *stub_at(unsigned long ip)
 	return (struct stub *)ALIGN_DOWN(ip, sizeof(struct stub));
 }
 
+static bool is_near(unsigned long address)
+{
+	return NL_STUBS_AT + NL_STUBS_SIZE - (address & PAGE_MASK) < SZ_2G;
+}
+
+bool nl_is_call_stub(unsigned long ip)
+{
+	return ip - NL_STUBS_AT < NL_STUBS_SIZE || (nl_seat_counts && nl_stub_owner(ip) == NL_CALL_STUB);
+}
+
+/* Frees a stub, by dropping the view that jumps to it. */
+void nl_drop_call_stub(unsigned long stub)
+{
+	unsigned long page = stub_at(stub)->origin & PAGE_MASK;
+
+	nl_unmap(page, page + PAGE_SIZE);
+}
+
 /* Whether a single step that has led here has done an instruction of the program's. */
 bool nl_call_step_is_whole(unsigned long ip)
 {
@@ -75,6 +96,13 @@ unsigned long nl_stub_origin(unsigned long ip)
 	return at < RESUME_AT ? stub->origin + at : stub->after + at - RESUME_AT;
 }
 
+static void free_stub(struct stub *stub)
+{
+	stub->after = 0;
+	if (!is_near(stub->origin))
+		nl_free_stub((unsigned long)stub, sizeof(*stub));
+}
+
 void nl_forget_call_sites(unsigned long start, unsigned long end)
 {
 	unsigned int i = 0;
@@ -90,7 +118,7 @@ void nl_forget_call_sites(unsigned long start, unsigned long end)
 		}
 		if (sites.resumes[slot(stub->after)] == stub)
 			sites.resumes[slot(stub->after)] = NULL;
-		stub->after = 0;
+		free_stub(stub);
 		sites.patches[i] = sites.patches[--sites.count];
 	}
 }
@@ -106,9 +134,16 @@ static u8 *put_jump(u8 *at, unsigned long from, unsigned long to)
 static struct stub *find_stub(unsigned long origin, bool covers)
 {
 	struct stub *stub = (void *)NL_STUBS_AT, *end = (void *)NL_STUBS_AT + NL_STUBS_SIZE;
+	unsigned long from = origin + NL_JUMP_SIZE;
+	/* Its lowest byte aligns the stub. */
+	struct nl_jump jump = {
+		from, { (u8)-from, covers ? NL_TRAP_BYTE : NL_ANY_BYTE, NL_ANY_BYTE, NL_ANY_BYTE },
+	};
 
+	if (!is_near(origin))
+		return (void *)nl_place_stub(&jump, sizeof(*stub), NL_CALL_STUB);
 	for (; stub < end; stub++) {
-		unsigned long distance = (unsigned long)stub - (origin + NL_JUMP_SIZE);
+		unsigned long distance = (unsigned long)stub - from;
 
 		if ((!covers || nl_always_traps(distance >> 8)) && !stub->after)
 			return stub;
@@ -171,17 +206,17 @@ static void write_stub(struct stub *stub, const u8 *after, unsigned int before, 
 	/* movabs $after, %rcx */
 	memcpy(at, "\x48\xb9", 2);
 	put_unaligned_le64((unsigned long)after, at + 2);
-	put_jump(at + 10, (unsigned long)at + 10, (unsigned long)entry);
+	if (is_near((unsigned long)after - 2)) {
+		put_jump(at + 10, (unsigned long)at + 10, (unsigned long)entry);
+	} else {
+		/* jmp *0(%rip) */
+		memcpy(at + 10, "\xff\x25\0\0\0\0", 6);
+		put_unaligned_le64((unsigned long)entry, at + 16);
+	}
 
 	at = stub->code + RESUME_AT;
 	memcpy(at, after, behind);
 	put_jump(at + behind, (unsigned long)at + behind, (unsigned long)after + behind);
-}
-
-static bool is_patchable(unsigned long address)
-{
-	return NL_STUBS_AT + NL_STUBS_SIZE - (address & PAGE_MASK) < SZ_2G &&
-	       nl_find_view(current->mm, address);
 }
 
 static void patch(unsigned long after)
@@ -189,12 +224,17 @@ static void patch(unsigned long after)
 	unsigned long page = (after - 2) & PAGE_MASK, origin;
 	unsigned int before = 0, behind = 0;
 	struct stub *stub;
+	bool is_call;
 
 	/* One page holds the jump and what it covers, so they go at once. */
-	if (after - page < 9 || sites.count == MOST_PATCHES || !is_patchable(page) ||
+	if (after - page < 9 || sites.count == MOST_PATCHES || !nl_find_view(current->mm, page) ||
 	    nl_sites_overlap(after - 9, after + 6))
 		return;
-	if (((u8 *)after)[-1] == SYSCALL_OPCODE)
+	is_call = ((u8 *)after)[-1] == SYSCALL_OPCODE;
+	/* Only a seat that counts borrows addresses, and an rdtsc's stub must reach our variables. */
+	if (!is_near(page) && !(nl_seat_counts && is_call))
+		return;
+	if (is_call)
 		before = movable_before((u8 *)after - 2, nl_regs(current)[HOST_AX]);
 	if (!before) {
 		behind = after - page > PAGE_SIZE - 6 ? 0 : movable_after((u8 *)after);
@@ -203,12 +243,14 @@ static void patch(unsigned long after)
 	}
 	origin = after - 2 - before;
 	stub = find_stub(origin, behind);
-	if (!stub || nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC))
+	if (!stub)
 		return;
+	stub->origin = origin;
+	if (nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC))
+		return free_stub(stub);
 
 	write_stub(stub, (u8 *)after, before, behind);
 	stub->behind = behind;
-	stub->origin = origin;
 	stub->after = after;
 	put_jump((u8 *)origin, origin, (unsigned long)stub);
 	nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_EXEC);
@@ -240,8 +282,8 @@ void nl_note_cpuid(u8 *site)
 	unsigned long at = (unsigned long)site, page = at & PAGE_MASK;
 	u8 shown;
 
-	if (!is_patchable(at) || !nl_try_copy(&shown, site, 1) || shown == HLT || !is_busy(at) ||
-	    nl_sites_overlap(at, at + 1) ||
+	if (!nl_find_view(current->mm, at) || !nl_try_copy(&shown, site, 1) || shown == HLT ||
+	    !is_busy(at) || nl_sites_overlap(at, at + 1) ||
 	    nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC))
 		return;
 	*site = HLT;
