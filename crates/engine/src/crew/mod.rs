@@ -50,6 +50,7 @@ pub struct Crew {
     next_home: usize,
     lopsided: u32,
     manager: Option<Manager>,
+    has_neighbours: bool,
     /// The monotonic clock when the last turns ended.
     pub clock: Duration,
     pub turns: u64,
@@ -75,6 +76,7 @@ impl Crew {
             next_home: 0,
             lopsided: 0,
             manager: None,
+            has_neighbours: false,
             clock: cpu::clock(),
             turns: 0,
             widest: 1,
@@ -113,8 +115,18 @@ impl Crew {
     fn manage(&mut self) {
         if !self.cpus.fixed {
             let guests = self.floor.homes.len();
-            self.manager = Some(Manager::new(self.staffing, guests, self.seats.len()));
+            let mut manager = Manager::new(self.staffing, guests, self.seats.len());
+            if self.has_neighbours {
+                manager.never_run_apart();
+            }
+            self.manager = Some(manager);
         }
+    }
+
+    /// For a run whose speed depends on other threads or programs, from which spinning takes a CPU.
+    pub fn mind_neighbours(&mut self) {
+        self.has_neighbours = true;
+        self.manage();
     }
 
     /// Keeps a time in which no guest was meant to run from counting as a slow window. Returns the

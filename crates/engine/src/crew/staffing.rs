@@ -134,6 +134,10 @@ impl Manager {
         }
     }
 
+    pub fn never_run_apart(&mut self) {
+        self.apart.until = u64::MAX;
+    }
+
     /// Returns whether a review is due.
     pub fn count(&mut self, guests: &[usize], window: Window) -> bool {
         for &guest in guests {

@@ -89,6 +89,9 @@ impl Outside {
     pub fn start(&mut self, sim: &mut Sim<'_>) {
         netlapse_gateway::wake_promptly();
         sim.keep_relays();
+        if !self.is_empty() {
+            sim.fleet.crew.mind_neighbours();
+        }
         for (gateway, boot) in self.gateways.iter_mut().zip(&mut self.boots) {
             // A guest from a checkpoint may hold halves of flows that ended with the earlier run.
             gateway.reset();
