@@ -118,8 +118,8 @@ static int sift(int signal, int code, struct sigcontext *context)
 /* Comes first, and touches no RAM. */
 static bool is_of_guarded_ram(const struct sigcontext *context)
 {
-	if (unlikely(nl_tracing))
-		return nl_trace_fault(context->cr2, context->ip);
+	if (unlikely(nl_tracing) && nl_trace_fault(context->cr2, context->ip))
+		return true;
 	return unlikely(nl_write_epoch) && context->err & NL_FAULT_WRITE && nl_open_ram(context->cr2);
 }
 

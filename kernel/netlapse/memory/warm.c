@@ -137,8 +137,10 @@ static void count_turns(struct profile *profile)
 	if (turns >= FIRST_SERIES && is_power_of_2(turns) && (ilog2(turns) - ilog2(FIRST_SERIES)) % 4 == 0)
 		profile->traces = TRACES;
 	/* Measured time would take in the faults. */
-	if (!profile->traces || nl_write_epoch || nl_identity.speed || nl_channel->task != NL_TASK_RUN)
+	if (!profile->traces || nl_identity.speed || nl_channel->task != NL_TASK_RUN)
 		return;
+	/* A trace leaves them open. */
+	nl_note_written(0, PHYS_PFN(TRACED_BYTES));
 	nl_tracing = profile;
 	if (!protect(NL_RAM_AT, TRACED_BYTES, PROT_NONE))
 		nl_end_trace();
