@@ -4,7 +4,7 @@
 //! load. Each delay in the scenario is tried as the threshold.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use netlapse_scenario::{Action, NodeId, Scenario, Setting};
 use netlapse_units::Span;
@@ -25,6 +25,9 @@ const SERVED: u64 = 40;
 
 /// A cell that crosses to another rank costs each side about one in so many parts of a hop.
 const CROSSING: u64 = 4;
+
+/// How many nodes refining may weigh in all, so that a large network still starts at once.
+const MOST_WEIGHED: usize = 20_000_000;
 
 #[derive(Debug, Clone, Default)]
 pub struct Wishes {
@@ -70,7 +73,7 @@ fn choose(graph: &Graph<'_>) -> Vec<usize> {
         (thresholds.iter().rev()).flat_map(|&it| larges.iter().map(move |&large| (it, large)));
     let candidates = trials.map(|(threshold, large)| graph.deal(threshold, large));
     let best = candidates.min_by_key(|owners| graph.cost(owners));
-    best.expect("there is a threshold")
+    graph.refine(best.expect("there is a threshold"))
 }
 
 impl<'a> Graph<'a> {
@@ -219,8 +222,36 @@ impl<'a> Graph<'a> {
             .collect()
     }
 
-    /// The busiest rank's load, with the rounds that the shortest cut link makes.
-    pub fn cost(&self, owners: &[usize]) -> u128 {
+    /// Moves ATM switches, each with what hangs from it, to the emptiest rank while that pays. Cells
+    /// mostly flow one way, so the sides of a cut are seldom even.
+    fn refine(&self, mut owners: Vec<usize>) -> Vec<usize> {
+        let is_leaf = |node: NodeId| self.neighbours[node].len() == 1;
+        let ends = self.tolls.iter().flat_map(|it| it.0);
+        let switches = BTreeSet::from_iter(ends.filter(|&it| !is_leaf(it)));
+        let groups = switches.into_iter().map(|switch| {
+            let leaves = self.neighbours[switch].iter().filter(|&&it| is_leaf(it));
+            Vec::from_iter(leaves.copied().chain([switch]))
+        });
+        let is_free = |group: &Vec<_>| !group.iter().any(|it| self.pins.contains_key(it));
+        let groups = Vec::from_iter(groups.filter(is_free));
+        for _ in 0..MOST_WEIGHED / (groups.len() * owners.len()).max(1) {
+            let dealt = self.dealt(&owners);
+            let emptiest = (0..self.ranks).min_by_key(|&it| dealt[it]).unwrap_or(0);
+            let trials = groups.iter().map(|group| {
+                let mut moved = owners.clone();
+                group.iter().for_each(|&it| moved[it] = emptiest);
+                moved
+            });
+            match trials.min_by_key(|it| self.cost(it)) {
+                Some(best) if self.cost(&best) < self.cost(&owners) => owners = best,
+                _ => break,
+            }
+        }
+        owners
+    }
+
+    /// Each rank's load.
+    fn dealt(&self, owners: &[usize]) -> Vec<u128> {
         let mut dealt = vec![0; self.ranks];
         for (&rank, &load) in owners.iter().zip(&self.loads) {
             dealt[rank] += u128::from(load);
@@ -231,7 +262,12 @@ impl<'a> Graph<'a> {
                 [a, b].iter().for_each(|&it| dealt[it] += u128::from(toll));
             }
         }
-        let work = dealt.into_iter().max().unwrap_or(0) << 20;
+        dealt
+    }
+
+    /// The busiest rank's load, with the rounds that the shortest cut link makes.
+    pub fn cost(&self, owners: &[usize]) -> u128 {
+        let work = self.dealt(owners).into_iter().max().unwrap_or(0) << 20;
         let shortest = self.shortest_cut(owners);
         work + work * u128::from(BREAK_EVEN.as_nanos()) / u128::from(shortest.as_nanos().max(1))
     }
@@ -328,6 +364,31 @@ mod tests {
         let side = |names: [&str; 4]| names.map(|it| placed[it]);
         assert_eq!(side(["a1", "a2", "a3", "west"]), [placed["a1"]; 4]);
         assert_eq!(side(["b1", "b2", "b3", "east"]), [1 - placed["a1"]; 4]);
+    }
+
+    #[test]
+    fn one_way_cells_still_load_both_ranks_alike() {
+        let mut lists = [const { String::new() }; 4];
+        let trunks = (0..4).flat_map(|a| (a + 1..4).map(move |b| (a, b)));
+        for (n, (a, b)) in trunks.enumerate() {
+            let path = format!("from{n} left{n} core{a} core{b} right{n} to{n}");
+            for ends in Vec::from_iter(path.split(' ')).windows(2) {
+                lists[0] += &format!("{{between: [{}, {}]}}, ", ends[0], ends[1]);
+            }
+            lists[1] += &format!("left{n}, right{n}, ");
+            lists[2] += &format!("from{n}: {{}}, to{n}: {{}}, ");
+            lists[3] +=
+                &format!("c{n}: {{from: from{n}, to: to{n}, pcr: 9000cps, source: greedy}}, ");
+        }
+        let [links, edges, ends, circuits] = lists;
+        let text = format!(
+            "{{until: 1s, atm: {{delay: 5ms, switches: [{edges} core0, core1, core2, core3],
+            links: [{links}], endpoints: {{{ends}}}, circuits: {{{circuits}}}}}}}"
+        );
+        let scenario = parse(&text, "/it.yaml".as_ref(), &Overrides::default()).unwrap();
+        let wishes = Wishes::default();
+        let dealt = Graph::new(&scenario, 2, &wishes).dealt(&place(&scenario, 2, &wishes));
+        assert!(dealt[0].abs_diff(dealt[1]) <= 9000, "{dealt:?}");
     }
 
     #[test]
