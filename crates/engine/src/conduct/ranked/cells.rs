@@ -1,8 +1,8 @@
 //! An ATM network, as placement sees it. Its work is in its switches and cards, and not in hosts.
 
-use netlapse_scenario::atm::{CELL_BITS, Change};
+use netlapse_scenario::atm::{CELL_BITS, Change, Pattern, Source};
 use netlapse_scenario::{Action, NodeId, Scenario};
-use netlapse_units::Span;
+use netlapse_units::{Rate, Span};
 
 /// A host with a process takes about as long as sending this many cells a second.
 pub const CELLS_A_HOST: u64 = 150_000;
@@ -11,8 +11,25 @@ pub struct Trunk {
     /// The least latency in either direction and at any time.
     pub latency: Span,
     pub ends: [NodeId; 2],
-    /// The most cells a second that each end sends.
+    /// About how many cells a second each end sends.
     pub cells: [u64; 2],
+}
+
+/// What a source wants in a second, where that is less than all it can get.
+fn mean_bits(source: &Source) -> u64 {
+    let Pattern::Phases {
+        first,
+        second,
+        spans,
+        ..
+    } = source.pattern
+    else {
+        return u64::MAX;
+    };
+    let rates = [Some(first), second].map(|it| u128::from(it.map_or(0, Rate::bits_per_second)));
+    let spans = spans.map(|it| u128::from(it.as_nanos()));
+    let mean = (rates[0] * spans[0] + rates[1] * spans[1]) / (spans[0] + spans[1]).max(1);
+    mean.try_into().expect("it is no more than either rate")
 }
 
 pub fn trunks(scenario: &Scenario) -> Vec<Trunk> {
@@ -28,9 +45,10 @@ pub fn trunks(scenario: &Scenario) -> Vec<Trunk> {
     let mut bits = vec![0_u64; 2 * atm.links.len()];
     for circuit in &atm.circuits {
         for end in (0..2).filter(|&end| circuit.sends(end)) {
+            let wanted = circuit.sources[end].iter().map(mean_bits).max();
+            let peak = circuit.contracts[end].pcr.bits_per_second();
             for (port, _) in circuit.ports(end) {
-                bits[port] =
-                    bits[port].saturating_add(circuit.contracts[end].pcr.bits_per_second());
+                bits[port] = bits[port].saturating_add(peak.min(wanted.unwrap_or(peak)));
             }
         }
     }
