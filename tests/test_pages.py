@@ -154,6 +154,27 @@ def test_a_page_crosses_at_most_once_and_only_if_it_is_lacking(lab):
     assert [it["hosts"] for it in result.summary["ranks"]["each"]] == [0, 4, 1]
 
 
+def test_a_migration_over_a_slow_link_changes_nothing(lab):
+    require("tc")
+    sender = host("seq 300000 > /tmp/all; ping -c 3 b; sha1sum /tmp/all")
+    whole = lab.run(pair(sender, host("ping -c 3 a")), wrapper=NAMESPACES)
+    launcher = ["env", "RATE=50mbit", *cluster(lab)]
+    flags = ["run", "scenario.yaml", *places(a=0, b=1), "--migrate=1s:a=1"]
+    moved = spread(lab, 2, *flags, out="private/moved.out", launcher=launcher)
+    assert_same(whole, moved)
+    assert moved.summary["migrations"][0]["bytes_sent"] > 200_000
+
+
+def test_a_rank_without_room_is_named_before_hosts_move(lab):
+    scenario = lab.write({"hosts": {"n": host("sleep 2", count=12), "other": {}}})
+    flags = [*places(n=0, other=1), "--migrate=1s:n=1"]
+    tight = '[ "$OMPI_COMM_WORLD_RANK" = 0 ] || ulimit -n 135; exec "$@"'
+    launcher = [*MPIRUN, "-np", 2, "sh", "-c", tight]
+    # The count of ranks becomes the shell's name.
+    failed = spread(lab, 2, "run", scenario, *flags, launcher=launcher, status=3)
+    assert "rank 1 cannot take its new hosts: it needs at least 141 open files" in failed.stderr
+
+
 def test_a_replay_goes_with_its_host(lab):
     work = script("seq 20000 | sha256sum; sleep 1; seq 30000 | sha256sum; date +%N")
     scenario = lab.write({"hosts": {"n": host(work, cpu="measured", spin_limit="1h", count=2)}})

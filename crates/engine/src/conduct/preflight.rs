@@ -16,6 +16,10 @@ use crate::share::Share;
 
 const MIB: u64 = 1 << 20;
 
+/// How a message shows an amount.
+const IN_MIB: (u64, &str) = (MIB, " MiB");
+const PLAIN: (u64, &str) = (1, "");
+
 /// The least that an idle host and a template take. A host that is saved shares no pages.
 const MEMORY_PER_HOST: u64 = 5 * MIB / 4;
 /// What the smallest program adds.
@@ -108,18 +112,17 @@ pub fn check(
         .map(|it| it.machine.memory())
         .max()
         .unwrap_or(0);
-    let (in_mib, plain) = ((MIB, " MiB"), (1, ""));
-    require(needed + reserve, &room, in_mib, "of memory")?;
+    require(needed + reserve, &room, IN_MIB, "of memory")?;
     let processes = SPARE_PROCESSES + hosts;
-    require(processes, &limits.processes, plain, "processes")?;
+    require(processes, &limits.processes, PLAIN, "processes")?;
     let disks = own().filter_map(|(.., host)| host.disk.as_ref());
     let disks: Vec<_> = disks.map(|disk| disk.size.bytes()).collect();
     let open_files = open_files + disks.len() as u64;
-    require(open_files, &limits.open_files, plain, "open files")?;
+    require(open_files, &limits.open_files, PLAIN, "open files")?;
     let largest = Board::file_size(guests).max(largest_ram);
-    require(largest, &limits.address_space, in_mib, "of address space")?;
+    require(largest, &limits.address_space, IN_MIB, "of address space")?;
     let largest = disks.into_iter().fold(largest, u64::max);
-    require(largest, &limits.file_size, in_mib, "in one sparse file")?;
+    require(largest, &limits.file_size, IN_MIB, "in one sparse file")?;
     Ok(MemoryWatch {
         memory,
         reserve,
@@ -128,14 +131,26 @@ pub fn check(
     })
 }
 
-fn require(needed: u64, room: &Room, (scale, unit): (u64, &str), what: &str) -> Result<(), Error> {
-    if needed <= room.left {
-        return Ok(());
-    }
-    let (needed, left, limit) = (needed.div_ceil(scale), room.left / scale, &room.limit);
-    Err(Error::Machine(format!(
-        "this scenario needs at least {needed}{unit} {what}, and {limit} allows {left}{unit}"
-    )))
+/// What a running process lacks for `hosts` more, which hold `bytes`, and make its RAM files and
+/// disks so many.
+pub fn lack_for_arrivals(hosts: u64, bytes: u64, files: u64) -> Option<String> {
+    let (limits, mut room) = (Limits::raise(), Memory::find().room());
+    room.left -= room.left / 8;
+    lack(bytes, &room, IN_MIB, "of memory")
+        .or_else(|| lack(hosts, &limits.processes, PLAIN, "processes"))
+        .or_else(|| lack(OPEN_FILES + files, &limits.open_files, PLAIN, "open files"))
+}
+
+fn lack(needed: u64, room: &Room, (scale, unit): (u64, &str), what: &str) -> Option<String> {
+    (needed > room.left).then(|| {
+        let (needed, left, limit) = (needed.div_ceil(scale), room.left / scale, &room.limit);
+        format!("at least {needed}{unit} {what}, and {limit} allows {left}{unit}")
+    })
+}
+
+fn require(needed: u64, room: &Room, unit: (u64, &str), what: &str) -> Result<(), Error> {
+    let refusal = |lack| Err(Error::Machine(format!("this scenario needs {lack}")));
+    lack(needed, room, unit, what).map_or(Ok(()), refusal)
 }
 
 #[cfg(test)]
@@ -152,7 +167,7 @@ mod tests {
                     left,
                     limit: limit.clone(),
                 },
-                (MIB, " MiB"),
+                IN_MIB,
                 "of memory",
             )
         };

@@ -12,7 +12,6 @@ use std::thread;
 
 use netlapse_content::live::{Command, Layout, Live, Look, Transfer};
 use netlapse_content::{self as content, Cluster, SparseFile};
-use netlapse_guest::limits::{self, Room};
 use netlapse_guest::{Disk, cpu, empty_ram, lay_out};
 use netlapse_outcome::{Ending, Migration};
 use netlapse_scenario::NodeId;
@@ -20,6 +19,7 @@ use serde_bytes::ByteBuf;
 
 use super::freight::{self, Parcel};
 use super::peers::Peers;
+use crate::conduct::preflight::lack_for_arrivals;
 use crate::conduct::run::Run;
 use crate::kinds::is_measured;
 use crate::save::SavedHost;
@@ -46,7 +46,7 @@ struct Rebuilt {
 }
 
 impl Peers<'_> {
-    /// Gives each node its rank in `owners`. If a rank lacks the memory, that is a failure unless
+    /// Gives each node its rank in `owners`. If a rank lacks the room, that is a failure unless
     /// the migration `is_optional`. All ranks call this.
     pub(super) fn migrate(
         &mut self,
@@ -116,7 +116,7 @@ impl Peers<'_> {
         )))
     }
 
-    /// The inner error says which rank lacks the memory, and is the same on all.
+    /// The inner error says which rank lacks the room, and is the same on all.
     fn move_pages(
         &self,
         run: &mut Run<'_>,
@@ -232,7 +232,9 @@ fn rebuild(
     });
     live.refresh(team, &Vec::from_iter(disks), command.threads)?;
     let layout = Layout::exchange(team, live, leaving)?;
-    let mut shortages = team.share(shortage(&layout, team.rank()))?.into_iter();
+    let mut shortages = team
+        .share(shortage(&layout, command, team.rank()))?
+        .into_iter();
     if let Some(shortage) = shortages.find_map(|it| it) {
         return Ok(Err(shortage));
     }
@@ -273,14 +275,13 @@ fn rebuild(
     Ok(Ok(rebuilt))
 }
 
-fn shortage(layout: &Layout, rank: usize) -> Option<String> {
+fn shortage(layout: &Layout, command: &Command<'_>, rank: usize) -> Option<String> {
     let extents = layout.arrivals.values().flat_map(|it| &it.1);
-    let needed: u64 = extents.map(|it| it.end - it.start).sum();
-    let Room { left, limit } = limits::Memory::find().room();
-    (needed > left - left / 8).then(|| {
-        let (needed, left) = (needed.div_ceil(1 << 20), left >> 20);
-        format!(
-            "the hosts that move to rank {rank} need {needed} MiB, and {limit} allows {left} MiB"
-        )
-    })
+    let bytes = extents.map(|it| it.end - it.start).sum();
+    let hosts = layout.arrivals.keys().filter(|&&id| id < DISK).count();
+    let files = layout.arrivals.len() + command.memories.len();
+    let lack = lack_for_arrivals(hosts as u64, bytes, files as u64).filter(|_| hosts > 0)?;
+    Some(format!(
+        "rank {rank} cannot take its new hosts: it needs {lack}"
+    ))
 }
