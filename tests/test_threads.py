@@ -96,6 +96,12 @@ def test_a_random_schedule_exposes_a_race_in_java(lab):
     assert not fails(lab, command, 1, env=FIXED)
 
 
+def test_threads_that_are_stalled_at_a_reseed_resume_alike(lab, program):
+    node = host([program("interleave.c")], count=4, cores=2, schedule="random")
+    scenario = {"hosts": {"node": node}, "events": [{"at": "20ms", "reseed": 7}]}
+    assert_resumes(lab, scenario, ["20ms"])
+
+
 def test_the_seed_draws_a_steady_schedule_and_a_reseed_redraws_it(lab, program):
     scenario = {"hosts": {"a": host([program("interleave.c")], cores=2)}}
     first = lab.run(scenario, "--checkpoint-at", "100us")

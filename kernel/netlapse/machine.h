@@ -176,7 +176,7 @@ void nl_seed_schedule(const struct nl_seed *seed);
 void nl_schedule_child(struct task_struct *child, bool is_thread);
 void nl_note_entry(void);
 void nl_note_fault(void);
-void nl_follow_schedule(void);
+bool nl_follow_schedule(void);
 void nl_handle_site(void);
 void nl_count_site(enum nl_site kind);
 void nl_stepped(void);
@@ -471,6 +471,7 @@ void nl_sync_vmalloc(void);
 /* memory/views.c */
 struct vm_area_struct *nl_find_view(struct mm_struct *mm, unsigned long address);
 void nl_map_view(struct vm_area_struct *vma, unsigned long address, unsigned int access);
+bool nl_runs_view(unsigned long address);
 bool nl_close_views(void);
 bool nl_view_is_at_hand(struct vm_area_struct *vma, unsigned long address);
 bool nl_forget_views(unsigned long *start, unsigned long *end);

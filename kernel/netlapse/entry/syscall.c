@@ -73,7 +73,8 @@ static void dispatch(struct pt_regs *regs)
 	nl_note_result(number, args[HOST_AX]);
 	if (unlikely(makes_data_last(number)))
 		nl_note_file_call(number | BIT(15));
-	if (number == __NR_mmap || number == __NR_mremap || number == __NR_shmat || number == __NR_brk)
+	if (number == __NR_mmap || number == __NR_mremap || number == __NR_shmat || number == __NR_brk ||
+	    number == __NR_io_setup)
 		note_mapping(number, args);
 }
 
@@ -182,18 +183,35 @@ static void load_counters(struct task_struct *task)
 		nl_user_ip = nl_site_resume_address(nl_user_ip);
 }
 
+static __always_inline bool is_scheduled(void)
+{
+	return nl_is_counted() || nl_schedule.random;
+}
+
+/*
+ * An event may change the schedule while the thread sleeps here. It must not be left for the next
+ * entry, which may be a fault that only this host process takes.
+ */
+static void finish_work(struct pt_regs *regs)
+{
+	for (;;) {
+		if (is_scheduled() && nl_follow_schedule())
+			continue;
+		if (!(read_thread_flags() & _TIF_WORK_MASK))
+			return;
+		do_pending_work(regs);
+	}
+}
+
 void nl_leave_kernel(void)
 {
 	struct task_struct *task = current;
 	unsigned long *saved = nl_regs(task);
-	bool is_scheduled = nl_is_counted() || nl_schedule.random;
 
 	if (unlikely(nl_wants_look))
 		nl_look_on_exit();
-	if (unlikely(is_scheduled))
-		nl_follow_schedule();
-	if (unlikely(read_thread_flags() & _TIF_WORK_MASK))
-		do_pending_work(task_pt_regs(task));
+	if (unlikely(read_thread_flags() & (_TIF_WORK_MASK | NL_COUNTED_FLAGS) || nl_schedule.random))
+		finish_work(task_pt_regs(task));
 
 	/* From here on nothing sleeps, and nothing that the guest can see changes. */
 	nl_take_seat(task->mm);
@@ -208,7 +226,7 @@ void nl_leave_kernel(void)
 	nl_user_ip = saved[HOST_IP] < TASK_SIZE ? nl_resume_address(saved[HOST_IP]) : 0;
 	if (unlikely(nl_seat_counts || nl_counters.owner))
 		load_counters(task);
-	if (unlikely(test_thread_flag(TIF_SINGLESTEP) || (is_scheduled && nl_thread(task)->steps))) {
+	if (unlikely(test_thread_flag(TIF_SINGLESTEP) || (is_scheduled() && nl_thread(task)->steps))) {
 		saved[HOST_EFLAGS] |= X86_EFLAGS_TF;
 		nl_step_frame = (typeof(nl_step_frame)){
 			nl_user_ip, NL_USER_CS, saved[HOST_EFLAGS], saved[HOST_SP], NL_USER_SS,

@@ -447,14 +447,16 @@ static void disturb(struct nl_thread *thread, enum nl_occasion occasion)
 		set_snares();
 }
 
-/* On the way out, while the thread may still sleep. */
-void nl_follow_schedule(void)
+/* On the way out, while the thread may still sleep. False if there was nothing to do. */
+bool nl_follow_schedule(void)
 {
 	struct nl_thread *thread = nl_thread(current);
 
 	if (unlikely(thread->seeding != seedings))
 		start_afresh(thread);
-	if (nl_schedule.random && thread->occasion && !is_global_init(current) &&
-	    nl_clock.now >= nl_identity.epoch)
-		disturb(thread, xchg(&thread->occasion, NL_NO_OCCASION));
+	if (!nl_schedule.random || !thread->occasion || is_global_init(current) ||
+	    nl_clock.now < nl_identity.epoch)
+		return false;
+	disturb(thread, xchg(&thread->occasion, NL_NO_OCCASION));
+	return true;
 }
