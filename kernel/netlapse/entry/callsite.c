@@ -227,7 +227,7 @@ static void patch(unsigned long after)
 	bool is_call;
 
 	/* One page holds the jump and what it covers, so they go at once. */
-	if (after - page < 9 || sites.count == MOST_PATCHES || !nl_find_view(current->mm, page) ||
+	if (after - page < 9 || sites.count == MOST_PATCHES || !nl_runs_view(page) ||
 	    nl_sites_overlap(after - 9, after + 6))
 		return;
 	is_call = ((u8 *)after)[-1] == SYSCALL_OPCODE;
@@ -282,7 +282,7 @@ void nl_note_cpuid(u8 *site)
 	unsigned long at = (unsigned long)site, page = at & PAGE_MASK;
 	u8 shown;
 
-	if (!nl_find_view(current->mm, at) || !nl_try_copy(&shown, site, 1) || shown == HLT ||
+	if (!nl_runs_view(at) || !nl_try_copy(&shown, site, 1) || shown == HLT ||
 	    !is_busy(at) || nl_sites_overlap(at, at + 1) ||
 	    nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC))
 		return;

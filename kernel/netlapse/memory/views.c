@@ -108,6 +108,7 @@ static void map_view(struct vm_area_struct *vma)
 		nl_unmap(0, TASK_SIZE);
 	if (nl_forget_views(&start, &end))
 		nl_unmap(start, end);
+	nl_forget_sites(view.start, view.end);
 
 	result = nl_host_file_fd(inode);
 	if (result >= 0)
@@ -131,6 +132,14 @@ static struct view *view_like(const struct view *wanted, unsigned long address)
 
 	return view < views.list + views.count && view->start <= address &&
 	       view->file == wanted->file && view->origin == wanted->origin ? view : NULL;
+}
+
+/* Whether the code that runs at `address` is a view's. A frame may outlast the guest's right to write. */
+bool nl_runs_view(unsigned long address)
+{
+	struct view *view = first_past(address);
+
+	return view < views.list + views.count && view->start <= address && nl_find_view(current->mm, address);
 }
 
 /* For a seat that begins to count. False if the host refuses. */
