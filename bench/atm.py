@@ -165,7 +165,7 @@ def section(small: bool) -> Section:
             return
         for tcp, two_way in MIXES:
             _command(runner, scenario(B, tcp, two_way, seconds))
-            one, two = (ranks.best(runner, FOLDER, count) for count in (1, 2))
+            one, two = ranks.by_turns(runner, FOLDER, (1, 2))
             name = _name(tcp, two_way)
             if one.digest != two.digest:
                 raise Failure(f"scenario B with {name} has another digest on two ranks")

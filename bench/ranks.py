@@ -60,6 +60,14 @@ def best(runner: Runner, workload: Workload, ranks: int, *flags: str) -> Spread:
     return min(runs, key=lambda run: run.wall)
 
 
+def by_turns(runner: Runner, workload: Workload, counts: Sequence[int]) -> list[Spread]:
+    """The median run on each count of ranks. They alternate, since a machine's speed drifts."""
+    print(f"  {workload.name}: ranks: {counts}", file=sys.stderr, flush=True)
+    turns = [[run_once(runner, workload, it) for it in counts] for _ in range(runner.repeat)]
+    columns = zip(*turns, strict=True)
+    return [sorted(runs, key=lambda it: it.wall)[len(runs) // 2] for runs in columns]
+
+
 def run_once(
     runner: Runner, workload: Workload, ranks: int, *flags: str, launcher: Sequence[str] = ()
 ) -> Spread:
