@@ -39,6 +39,7 @@ void nl_switch_stack(void **save, void *load);
 void nl_first_run(void);
 void nl_call_entry(void);
 void nl_counter_entry(void);
+void nl_step_entry(void);
 void nl_site_entry(void);
 void nl_signal_return(void);
 void __noreturn nl_enter_from_signal(void);
@@ -405,6 +406,10 @@ unsigned long nl_stub_origin(unsigned long ip);
 bool nl_is_call_stub(unsigned long ip);
 bool nl_call_step_is_whole(unsigned long ip);
 void nl_drop_call_stub(unsigned long stub);
+
+/* entry/step.c */
+unsigned long nl_prepare_step(unsigned long ip);
+void nl_handle_step(void);
 
 /* entry/fpu.c */
 void nl_fpu_setup(void);

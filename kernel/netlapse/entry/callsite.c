@@ -12,9 +12,8 @@
  */
 #include <linux/hash.h>
 #include <linux/mman.h>
-#include <linux/unaligned.h>
 
-#include "../code/sites.h"
+#include "stub.h"
 
 /* A patch costs about as much as this many signals. */
 #define HITS_TO_PATCH	7
@@ -22,14 +21,6 @@
 #define HLT		0xf4
 #define MOST_PATCHES	255
 #define SITE_BITS	8
-
-/* The code that a site jumps to. */
-struct stub {
-	u8 code[47];
-	u8 behind;			/* bytes after the instruction that it holds */
-	unsigned long origin;		/* of the jump */
-	unsigned long after;		/* the instruction; 0 once the patch is gone */
-};
 
 /* Where a stub goes on with an instruction that its jump has overwritten. */
 #define RESUME_AT 32
@@ -123,17 +114,10 @@ void nl_forget_call_sites(unsigned long start, unsigned long end)
 	}
 }
 
-static u8 *put_jump(u8 *at, unsigned long from, unsigned long to)
-{
-	*at = 0xe9;
-	put_unaligned_le32(to - (from + NL_JUMP_SIZE), at + 1);
-	return at + NL_JUMP_SIZE;
-}
-
 /* A jump that covers the start of an instruction must have a byte there that traps. */
 static struct stub *find_stub(unsigned long origin, bool covers)
 {
-	struct stub *stub = (void *)NL_STUBS_AT, *end = (void *)NL_STUBS_AT + NL_STUBS_SIZE;
+	struct stub *stub = (void *)NL_STUBS_AT;
 	unsigned long from = origin + NL_JUMP_SIZE;
 	/* Its lowest byte aligns the stub. */
 	struct nl_jump jump = {
@@ -142,7 +126,7 @@ static struct stub *find_stub(unsigned long origin, bool covers)
 
 	if (!is_near(origin))
 		return (void *)nl_place_stub(&jump, sizeof(*stub), NL_CALL_STUB);
-	for (; stub < end; stub++) {
+	for (; stub < NL_STEP_STUB; stub++) {
 		unsigned long distance = (unsigned long)stub - from;
 
 		if ((!covers || nl_always_traps(distance >> 8)) && !stub->after)
@@ -183,14 +167,6 @@ static unsigned int movable_after(const u8 *after)
 	return after[1] == 0x89 && after[2] >= 0xc0 ? 3 : 0;
 }
 
-/* mov %reg, variable(%rip) */
-static u8 *put_store(u8 *at, const char *opcode, unsigned long *variable)
-{
-	memcpy(at, opcode, 3);
-	put_unaligned_le32((u8 *)variable - (at + 7), at + 3);
-	return at + 7;
-}
-
 static void write_stub(struct stub *stub, const u8 *after, unsigned int before, unsigned int behind)
 {
 	void (*entry)(void) = nl_call_entry;
@@ -199,24 +175,21 @@ static void write_stub(struct stub *stub, const u8 *after, unsigned int before, 
 	memcpy(at, after - 2 - before, before);
 	at += before;
 	if (after[-1] != SYSCALL_OPCODE) {
-		at = put_store(at, "\x48\x89\x0d", &nl_spilled.rcx);
-		at = put_store(at, "\x4c\x89\x1d", &nl_spilled.r11);
+		at = put_spill(at);
 		entry = nl_counter_entry;
 	}
-	/* movabs $after, %rcx */
-	memcpy(at, "\x48\xb9", 2);
-	put_unaligned_le64((unsigned long)after, at + 2);
+	at = put_return_address(at, (unsigned long)after);
 	if (is_near((unsigned long)after - 2)) {
-		put_jump(at + 10, (unsigned long)at + 10, (unsigned long)entry);
+		put_jump(at, (unsigned long)entry);
 	} else {
 		/* jmp *0(%rip) */
-		memcpy(at + 10, "\xff\x25\0\0\0\0", 6);
-		put_unaligned_le64((unsigned long)entry, at + 16);
+		memcpy(at, "\xff\x25\0\0\0\0", 6);
+		put_unaligned_le64((unsigned long)entry, at + 6);
 	}
 
 	at = stub->code + RESUME_AT;
 	memcpy(at, after, behind);
-	put_jump(at + behind, (unsigned long)at + behind, (unsigned long)after + behind);
+	put_jump(at + behind, (unsigned long)after + behind);
 }
 
 static void patch(unsigned long after)
@@ -252,7 +225,7 @@ static void patch(unsigned long after)
 	write_stub(stub, (u8 *)after, before, behind);
 	stub->behind = behind;
 	stub->after = after;
-	put_jump((u8 *)origin, origin, (unsigned long)stub);
+	put_jump((u8 *)origin, (unsigned long)stub);
 	nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_EXEC);
 
 	if (behind)

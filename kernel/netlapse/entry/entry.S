@@ -56,6 +56,11 @@ SYM_CODE_START(nl_counter_entry)
 	ENTER	nl_handle_counter
 SYM_CODE_END(nl_counter_entry)
 
+/* From a step's stub. */
+SYM_CODE_START(nl_step_entry)
+	ENTER	nl_handle_step
+SYM_CODE_END(nl_step_entry)
+
 /* From a counted site's stub, with the program's rcx in rax. */
 SYM_CODE_START(nl_site_entry)
 	mov	%rax, nl_spilled(%rip)

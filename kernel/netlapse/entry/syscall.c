@@ -183,6 +183,20 @@ static void load_counters(struct task_struct *task)
 		nl_user_ip = nl_site_resume_address(nl_user_ip);
 }
 
+static void take_one_step(unsigned long *saved)
+{
+	unsigned long stub = test_thread_flag(TIF_SINGLESTEP) ? 0 : nl_prepare_step(saved[HOST_IP]);
+
+	if (stub) {
+		nl_user_ip = stub;
+		return;
+	}
+	saved[HOST_EFLAGS] |= X86_EFLAGS_TF;
+	nl_step_frame = (typeof(nl_step_frame)){
+		nl_user_ip, NL_USER_CS, saved[HOST_EFLAGS], saved[HOST_SP], NL_USER_SS,
+	};
+}
+
 static __always_inline bool is_scheduled(void)
 {
 	return nl_is_counted() || nl_schedule.random;
@@ -226,12 +240,8 @@ void nl_leave_kernel(void)
 	nl_user_ip = saved[HOST_IP] < TASK_SIZE ? nl_resume_address(saved[HOST_IP]) : 0;
 	if (unlikely(nl_seat_counts || nl_counters.owner))
 		load_counters(task);
-	if (unlikely(test_thread_flag(TIF_SINGLESTEP) || (is_scheduled() && nl_thread(task)->steps))) {
-		saved[HOST_EFLAGS] |= X86_EFLAGS_TF;
-		nl_step_frame = (typeof(nl_step_frame)){
-			nl_user_ip, NL_USER_CS, saved[HOST_EFLAGS], saved[HOST_SP], NL_USER_SS,
-		};
-	}
+	if (unlikely(test_thread_flag(TIF_SINGLESTEP) || (is_scheduled() && nl_thread(task)->steps)))
+		take_one_step(saved);
 	if (unlikely(nl_wants_look))
 		nl_look_soon();
 	if (unlikely(nl_identity.speed))

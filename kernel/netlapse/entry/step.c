@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Single steps without the trap flag, whose trap a hypervisor makes ten times as
+ * slow. A stub runs a copy of the instruction, and then jumps into the kernel.
+ * The thread ends up just as it would after the trap.
+ */
+#include "stub.h"
+
+#define CALL	0xe8
+
+/* Whether it does the same at any address, and ends in one step with nothing for us to answer. */
+static bool is_plain(const struct insn *insn)
+{
+	unsigned int key;
+
+	if (nl_is_ip_relative(insn) || nl_site_kind(insn, &key) != NL_ORDINARY)
+		return false;
+	switch (nl_opcode(insn)) {
+	case 0x9c: case 0x9d: case 0xa4 ... 0xa7: case 0xaa ... 0xaf: case 0xc3: case 0xcc: case 0xf4:
+	case 0x0f00 ... 0x0f0b: case 0x0f30 ... 0x0f37: case 0x0fc7:
+		return false;
+	case 0xff:
+		return X86_MODRM_REG(insn->modrm.value) < 2;
+	default:
+		return nl_is_common(insn);
+	}
+}
+
+/* Only its first instruction can fault. Gives where it is to enter the kernel, or NULL. */
+static u8 *put_instruction(struct stub *stub, const struct insn *insn)
+{
+	unsigned long next = stub->origin + insn->length, target = next + insn->immediate.value;
+	int opcode = nl_opcode(insn);
+	u8 *at = stub->code;
+
+	if (opcode != CALL && !nl_is_branch(insn)) {
+		if (!is_plain(insn))
+			return NULL;
+		memcpy(at, insn->kaddr, insn->length);
+		return put_return_address(put_spill(at + insn->length), next);
+	}
+	if (insn->prefixes.nbytes || target >= TASK_SIZE)
+		return NULL;
+	if (opcode == CALL) {
+		stub->after = next;
+		at = put_access(at, "\x48\xff\x35", &stub->after);	/* push */
+	}
+	at = put_return_address(put_spill(at), target);
+	if (opcode == CALL || nl_goes_no_further(insn))
+		return at;
+	/* The same condition jumps over the other address. */
+	memcpy(at, (u8[]){ 0x70 | (opcode & 0xf), 10 }, 2);
+	return put_return_address(at + 2, next);
+}
+
+/* Where to go for one step at `ip`, or 0. A fetch of any other code than a view's changes RAM. */
+unsigned long nl_prepare_step(unsigned long ip)
+{
+	unsigned int size = min_t(unsigned long, MAX_INSN_SIZE, PAGE_SIZE - offset_in_page(ip));
+	struct vm_area_struct *vma = nl_find_view(current->mm, ip);
+	u8 code[MAX_INSN_SIZE], *end;
+	struct insn insn;
+
+	if (!vma || !(vma->vm_flags & VM_EXEC) || !nl_decode(&insn, code, nl_read_code(code, ip, size)))
+		return 0;
+	NL_STEP_STUB->origin = ip;
+	end = put_instruction(NL_STEP_STUB, &insn);
+	if (!end)
+		return 0;
+	put_jump(end, (unsigned long)nl_step_entry);
+	return (unsigned long)NL_STEP_STUB;
+}
+
+__visible void nl_handle_step(void)
+{
+	nl_enter_from_stub();
+	nl_stepped();
+	nl_leave_kernel();
+}
