@@ -1,5 +1,7 @@
 """What guests cost this machine in memory."""
 
+import pytest
+
 from bench.memory import measure
 from tests.scenarios import host, python
 from tests.support import require, wait_until
@@ -7,9 +9,9 @@ from tests.support import require, wait_until
 MIB = 1 << 20
 
 
-def memory_once_done(lab, hosts, last, *parts):
+def memory_once_done(lab, hosts, last, *parts, events=()):
     """Of a run that a pace keeps alive after host `last` has printed its line."""
-    running = lab.start({"hosts": hosts, "until": "1h"}, "--pace", "1")
+    running = lab.start({"hosts": hosts, "until": "1h", "events": list(events)}, "--pace", "1")
     output = running.out / "hosts" / last / "1.stdout"
     wait_until(lambda: running.child.poll() is not None or (output.exists() and output.read_text()))
     assert running.child.poll() is None, running.finish(None).describe()
@@ -40,7 +42,8 @@ def test_freed_memory_is_given_back_and_returns_blank(lab):
     assert memory_once_done(lab, {"a": host(python(source))}, "a") < 120 * MIB
 
 
-def test_a_channel_shrinks_after_a_burst(lab):
+@pytest.mark.parametrize("events", [[], [{"at": "100ms", "crash": "b"}]], ids=["idle", "crashed"])
+def test_a_channel_shrinks_after_a_burst(lab, events):
     hosts = {
         size: {
             "a": host("sleep 2.5; echo done; sleep 3000"),
@@ -48,7 +51,7 @@ def test_a_channel_shrinks_after_a_burst(lab):
         }
         for size in (1, 4 * MIB)
     }
-    quiet, loud = (memory_once_done(lab, it, "a", "shared") for it in hosts.values())
+    quiet, loud = (memory_once_done(lab, it, "a", "shared", events=events) for it in hosts.values())
     assert loud - quiet < 4 * MIB
 
 

@@ -125,6 +125,14 @@ impl Channel {
         self.head().thaw.store(0, Relaxed);
     }
 
+    /// As [`halt`](Self::halt), for one that may stay away. The boxes give their pages back.
+    pub fn vacate(&mut self) {
+        self.halt();
+        let boxes = self.bytes(OUTBOX_AT, INBOX_AT + INBOX_SIZE - OUTBOX_AT);
+        // SAFETY: nothing in them is needed any more. A refusal costs only memory.
+        unsafe { libc::madvise(boxes.as_mut_ptr().cast(), boxes.len(), libc::MADV_REMOVE) };
+    }
+
     /// Readies the channel for another kernel, whose own time zero is `origin`.
     pub fn restart(&mut self, origin: u64) {
         self.halt();

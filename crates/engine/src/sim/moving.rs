@@ -35,7 +35,7 @@ impl Sim<'_> {
         self.network = share.narrow(network);
         for host in self.hosts().into_iter().filter(|&it| !share.holds(it)) {
             self.fleet.kill_one(host);
-            self.fleet.channels[host].halt();
+            self.fleet.channels[host].vacate();
             self.fleet.disks.remove(&host);
         }
         self.share = share;

@@ -19,7 +19,7 @@ impl Sim<'_> {
         self.flush_out(hosts)?;
         for &host in hosts {
             self.fleet.kill_one(host);
-            self.fleet.channels[host].halt();
+            self.fleet.channels[host].vacate();
             self.folders.tidy(&self.scenario.nodes[host].name);
             let busy = self.busy(host);
             let state = &mut self.state.hosts[host];
