@@ -40,6 +40,24 @@ CASE(fork_copies_on_write)
 	CHECK(all_are(pages, 128 * PAGE, 2) && all_are(pages + 128 * PAGE, 128 * PAGE, 1));
 }
 
+/* Reads alone take no memory, so this is more than the host has. */
+CASE(pages_that_were_only_read_can_be_written_one_by_one)
+{
+	const long count = 1 << 19, written = 3000;
+	char *pages = map_pages(count, RW, MAP_PRIVATE | MAP_NORESERVE);
+	pid_t child;
+
+	for (long i = 0; i < count; i++)
+		CHECK(!AT(pages + i * PAGE));
+	if (!(child = fork()))
+		_exit(!all_are(memset(pages, 9, written * PAGE), written * PAGE, 9));
+	for (long i = 0; i < written; i += 3)
+		pages[i * PAGE] = 1;
+	CHECK(status_of(child) == 0);
+	for (long i = 0; i < 2 * written; i++)
+		CHECK(AT(pages + i * PAGE) == (i < written && i % 3 == 0));
+}
+
 CASE(a_system_call_copies_on_write_too)
 {
 	char *page = memset(map_pages(1, RW, MAP_PRIVATE), 1, PAGE);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Faults in a run of private pages at once, on adjacent frames, so that one
- * signal and one host mapping serve them all.
+ * signal and one host mapping serve them all. A read brings in the page of
+ * zeros for all of them.
  */
 #include <linux/highmem.h>
 #include <linux/memcontrol.h>
@@ -28,21 +29,22 @@ struct folio *nl_stashed_folio(bool zeroed)
 	return page_folio(page);
 }
 
-static bool is_missing(struct mm_struct *mm, unsigned long address)
+static bool is_missing(struct mm_struct *mm, unsigned long address, bool is_write)
 {
 	pte_t *entry = nl_find_pte(mm, address);
 
-	return !entry || pte_none(*entry);
+	return !entry || pte_none(*entry) || (is_write && pte_present(*entry) && is_zero_pfn(pte_pfn(*entry)));
 }
 
 /* How many pages in a row are there already, going away from `address`. */
-static unsigned long streak(struct vm_area_struct *vma, unsigned long address, long step)
+static unsigned long streak(struct vm_area_struct *vma, unsigned long address, long step,
+			    bool is_write)
 {
 	unsigned long count = 0;
 
 	for (address += step; count < LONGEST_RUN; address += step, count++)
 		if (address < vma->vm_start || address >= vma->vm_end ||
-		    is_missing(vma->vm_mm, address))
+		    is_missing(vma->vm_mm, address, is_write))
 			break;
 	return count;
 }
@@ -59,11 +61,11 @@ static bool has_memory_to_spare(void)
 }
 
 /* Sets the bounds of the run. True if the pages are likely to be used soon. */
-static bool choose_run(struct vm_area_struct *vma, unsigned long address, unsigned long *start,
-		       unsigned long *end)
+static bool choose_run(struct vm_area_struct *vma, unsigned long address, bool is_write,
+		       unsigned long *start, unsigned long *end)
 {
-	unsigned long below = streak(vma, address, -PAGE_SIZE);
-	unsigned long above = streak(vma, address, PAGE_SIZE);
+	unsigned long below = streak(vma, address, -PAGE_SIZE, is_write);
+	unsigned long above = streak(vma, address, PAGE_SIZE, is_write);
 	unsigned long size = FIRST_RUN * PAGE_SIZE;
 
 	if (!vma_is_anonymous(vma)) {
@@ -114,25 +116,25 @@ bool nl_fault_ahead(struct vm_area_struct *vma, unsigned long address, unsigned 
 	struct thread_struct *thread = &current->thread;
 	struct mm_struct *mm = vma->vm_mm;
 	unsigned long low, high, start, end, at;
-	bool wanted;
+	bool is_write = flags & FAULT_FLAG_WRITE, wanted;
 
 	address &= PAGE_MASK;
-	if (!is_missing(mm, address) || !has_memory_to_spare() || thread->stashed ||
+	if (!is_missing(mm, address, is_write) || !has_memory_to_spare() || thread->stashed ||
 	    vma->vm_flags & VM_RAND_READ)
 		return false;
 
-	wanted = choose_run(vma, address, &low, &high);
+	wanted = choose_run(vma, address, is_write, &low, &high);
 	low = max(low, vma->vm_start);
 	high = min(high, vma->vm_end);
-	for (start = address; start > low && is_missing(mm, start - PAGE_SIZE);)
+	for (start = address; start > low && is_missing(mm, start - PAGE_SIZE, is_write);)
 		start -= PAGE_SIZE;
-	for (end = address + PAGE_SIZE; end < high && is_missing(mm, end);)
+	for (end = address + PAGE_SIZE; end < high && is_missing(mm, end, is_write);)
 		end += PAGE_SIZE;
 
-	if (!fill_stash((end - start) / PAGE_SIZE))
+	if (is_write && !fill_stash((end - start) / PAGE_SIZE))
 		return false;
 	for (at = start; at < end; at += PAGE_SIZE)
-		if (handle_mm_fault(vma, at, flags | FAULT_FLAG_WRITE, NULL) & VM_FAULT_ERROR)
+		if (handle_mm_fault(vma, at, flags, NULL) & VM_FAULT_ERROR)
 			break;
 	empty_stash();
 	if (at <= address)
@@ -140,6 +142,6 @@ bool nl_fault_ahead(struct vm_area_struct *vma, unsigned long address, unsigned 
 
 	thread->fresh_start = start;
 	thread->fresh_end = at;
-	thread->fresh_wanted = wanted;
+	thread->fresh_wanted = wanted && is_write;
 	return true;
 }

@@ -21,6 +21,14 @@ static bool is_private_data(struct vm_area_struct *vma)
 	       (vma_is_anonymous(vma) || nl_maps_host_file(vma));
 }
 
+static bool fault_ahead(struct vm_area_struct *vma, unsigned long address, unsigned int flags)
+{
+	flags &= FAULT_FLAG_USER | FAULT_FLAG_WRITE;
+	if (vma->vm_end - vma->vm_start <= SMALL_MAPPING)
+		flags |= FAULT_FLAG_WRITE;
+	return (flags & FAULT_FLAG_WRITE || vma_is_anonymous(vma)) && nl_fault_ahead(vma, address, flags);
+}
+
 /* Gives 0 if the access is worth trying again, NL_FAULT_BUS, or minus a SIGSEGV code. */
 int nl_fault(unsigned long address, unsigned int access, bool user)
 {
@@ -39,9 +47,7 @@ int nl_fault(unsigned long address, unsigned int access, bool user)
 			mmap_read_unlock(mm);
 			return -SEGV_ACCERR;
 		}
-		if (is_private_data(vma) &&
-		    (flags & FAULT_FLAG_WRITE || vma->vm_end - vma->vm_start <= SMALL_MAPPING) &&
-		    nl_fault_ahead(vma, address, flags & FAULT_FLAG_USER)) {
+		if (is_private_data(vma) && fault_ahead(vma, address, flags)) {
 			mmap_read_unlock(mm);
 			return 0;
 		}

@@ -75,11 +75,17 @@ long nl_map(unsigned long start, unsigned long end, int prot, int flags, int fd,
 	return nl_map_over((void *)start, end - start, prot, flags, fd, offset);
 }
 
+/* The host's own page of zeros can stand for ours, any number of times in one mapping. */
+static bool is_zeros(pte_t pte)
+{
+	return is_zero_pfn(pte_pfn(pte)) && rights(pte) == PROT_READ;
+}
+
 static bool continues(struct mm_struct *mm, unsigned long address, pte_t pte, long pages)
 {
 	pte_t *entry = nl_find_pte(mm, address + pages * PAGE_SIZE);
 
-	return entry && pte_pfn(*entry) == pte_pfn(pte) + pages &&
+	return entry && pte_pfn(*entry) == pte_pfn(pte) + (is_zeros(pte) ? 0 : pages) &&
 	       host_prot(mm, *entry) == host_prot(mm, pte);
 }
 
@@ -97,8 +103,13 @@ static unsigned long map_run(struct mm_struct *mm, unsigned long address, pte_t 
 			before--;
 		while (address + after * PAGE_SIZE < high && continues(mm, address, pte, after))
 			after++;
-		result = nl_map(address + before * PAGE_SIZE, address + after * PAGE_SIZE, prot,
-				MAP_SHARED | flags, NL_FD_RAM, PFN_PHYS(pte_pfn(pte) + before));
+		low = address + before * PAGE_SIZE;
+		high = address + after * PAGE_SIZE;
+		if (is_zeros(pte))
+			result = nl_map(low, high, prot, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+		else
+			result = nl_map(low, high, prot, MAP_SHARED | flags, NL_FD_RAM,
+					PFN_PHYS(pte_pfn(pte) + before));
 	}
 	if (result < 0)
 		nl_die("cannot map the guest's page at %#lx (error %ld)", address, -result);
