@@ -7,6 +7,7 @@
 #include "stub.h"
 
 #define CALL	0xe8
+#define RET_NEAR	0xc3
 
 /* Whether it does the same at any address, and ends in one step with nothing for us to answer. */
 static bool is_plain(const struct insn *insn)
@@ -26,6 +27,17 @@ static bool is_plain(const struct insn *insn)
 	}
 }
 
+static u8 *put_ret(u8 *at)
+{
+	unsigned long sp = nl_regs(current)[HOST_SP];
+	const unsigned long *top = sp % sizeof(*top) ? NULL : nl_resident(sp);
+
+	if (!top || *top >= TASK_SIZE)
+		return NULL;
+	memcpy(at, "\x48\x8d\x64\x24\x08", 5);	/* lea 8(%rsp), %rsp */
+	return put_return_address(put_spill(at + 5), *top);
+}
+
 /* Only its first instruction can fault. Gives where it is to enter the kernel, or NULL. */
 static u8 *put_instruction(struct stub *stub, const struct insn *insn)
 {
@@ -33,6 +45,8 @@ static u8 *put_instruction(struct stub *stub, const struct insn *insn)
 	int opcode = nl_opcode(insn);
 	u8 *at = stub->code;
 
+	if (opcode == RET_NEAR && insn->length == 1)
+		return put_ret(at);
 	if (opcode != CALL && !nl_is_branch(insn)) {
 		if (!is_plain(insn))
 			return NULL;
