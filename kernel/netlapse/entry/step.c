@@ -14,6 +14,9 @@ static bool is_plain(const struct insn *insn)
 {
 	unsigned int key;
 
+	/* The decoder gives an opcode that it does not know no operands, and so too short a length. */
+	if ((insn->opcode.nbytes > 1 || insn->vex_prefix.nbytes) && !insn->modrm.nbytes)
+		return false;
 	if (nl_is_ip_relative(insn) || nl_site_kind(insn, &key) != NL_ORDINARY)
 		return false;
 	switch (nl_opcode(insn)) {
