@@ -10,8 +10,9 @@ use crate::Board;
 use crate::layout::{CAN_SHARE, WRITTEN_SIZE};
 use crate::sys::PAGE;
 
-/// So few frames are cheaper to hash again than to fault on, so they stay open for some scans.
-const FEW_FRAMES: u32 = 512;
+/// By reader: so few frames are cheaper to read again than to fault on, so they stay open for some
+/// scans.
+const FEW_FRAMES: [u32; 2] = [512, 8192];
 const OPEN_SCANS: u64 = 16;
 
 /// Each is told of every change.
@@ -56,9 +57,8 @@ impl Written {
         self.board.file.read_exact_at(&mut bits, at)?;
         self.scans += 1;
         // The second scan closes what start-up has written.
-        let stays_open = reader == Reader::Hashing
-            && self.scans % OPEN_SCANS != 2
-            && bits.iter().map(|it| it.count_ones()).sum::<u32>() <= FEW_FRAMES;
+        let stays_open = self.scans % OPEN_SCANS != 2
+            && bits.iter().map(|it| it.count_ones()).sum::<u32>() <= FEW_FRAMES[reader as usize];
         if bits != none && !stays_open || head.write_epoch.load(Relaxed) == 0 {
             self.board.file.write_all_at(&none, at)?;
             head.write_epoch.fetch_add(1, Relaxed);
