@@ -131,14 +131,22 @@ pub fn check(
     })
 }
 
-/// What a running process lacks for `hosts` more, which hold `bytes`, and make its RAM files and
-/// disks so many.
-pub fn lack_for_arrivals(hosts: u64, bytes: u64, files: u64) -> Option<String> {
-    let (limits, mut room) = (Limits::raise(), Memory::find().room());
+/// Hosts that run in a process, or come to it.
+#[derive(Debug, Clone, Copy)]
+pub struct Tenants {
+    pub hosts: u64,
+    /// Their RAM files and disks.
+    pub files: u64,
+}
+
+/// What a running process lacks for `new` hosts that hold `bytes`.
+pub fn lack_for_arrivals(old: Tenants, new: Tenants, bytes: u64) -> Option<String> {
+    let (limits, mut room) = (Limits::raise_beside(old.hosts), Memory::find().room());
+    let files = OPEN_FILES + old.files + new.files;
     room.left -= room.left / 8;
     lack(bytes, &room, IN_MIB, "of memory")
-        .or_else(|| lack(hosts, &limits.processes, PLAIN, "processes"))
-        .or_else(|| lack(OPEN_FILES + files, &limits.open_files, PLAIN, "open files"))
+        .or_else(|| lack(new.hosts, &limits.processes, PLAIN, "processes"))
+        .or_else(|| lack(files, &limits.open_files, PLAIN, "open files"))
 }
 
 fn lack(needed: u64, room: &Room, (scale, unit): (u64, &str), what: &str) -> Option<String> {

@@ -33,6 +33,11 @@ pub struct Limits {
 impl Limits {
     /// Raises this process's soft limits as far as they go.
     pub fn raise() -> Self {
+        Self::raise_beside(0)
+    }
+
+    /// The same, less the room of so many `guests` that already run.
+    pub fn raise_beside(guests: u64) -> Self {
         survive_large_files();
         let own = Room::new(raise(libc::RLIMIT_NPROC), "`ulimit -u`");
         let system = ["pid_max", "threads-max"].into_iter().filter_map(|name| {
@@ -44,8 +49,10 @@ impl Limits {
             let left = number(&file)?.saturating_sub(number(&used)?);
             Some(Room::new(left, file.to_string_lossy()))
         });
+        let mut in_all = system.fold(own, Room::min);
+        in_all.left = in_all.left.saturating_sub(guests);
         Self {
-            processes: system.chain(groups).fold(own, Room::min),
+            processes: groups.fold(in_all, Room::min),
             open_files: Room::new(raise(libc::RLIMIT_NOFILE), "`ulimit -n`"),
             address_space: Room::new(raise(libc::RLIMIT_AS), "`ulimit -v`"),
             file_size: Room::new(raise(libc::RLIMIT_FSIZE), "`ulimit -f`"),

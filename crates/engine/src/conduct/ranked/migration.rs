@@ -19,7 +19,7 @@ use serde_bytes::ByteBuf;
 
 use super::freight::{self, Parcel};
 use super::peers::Peers;
-use crate::conduct::preflight::lack_for_arrivals;
+use crate::conduct::preflight::{Tenants, lack_for_arrivals};
 use crate::conduct::run::Run;
 use crate::kinds::is_measured;
 use crate::save::SavedHost;
@@ -127,6 +127,10 @@ impl Peers<'_> {
         let (rams, mut pages) = (Rams::of(sim), tracker.pages());
         let disks = sim.fleet.disks.clone();
         let mut memories = rams.memories(free)?;
+        let tenants = Tenants {
+            hosts: memories.len() as u64,
+            files: (memories.len() + disks.len()) as u64,
+        };
         if run.watch.is_on() || hosts.iter().any(|it| it.2 == team.rank()) {
             tracker.scan_all(&mut pages, sim, &memories)?;
         } else {
@@ -151,7 +155,7 @@ impl Peers<'_> {
             threads: tracker.threads,
         };
         let live = &mut pages.live;
-        let rebuilt = tracker.unpinned(|| rebuild(team, live, &command, &leaving))?;
+        let rebuilt = tracker.unpinned(|| rebuild(team, live, &command, &leaving, tenants))?;
         live.retain(|id| id < DISK);
         Ok(rebuilt)
     }
@@ -223,6 +227,7 @@ fn rebuild(
     live: &mut Live,
     command: &Command<'_>,
     leaving: &[(usize, usize)],
+    tenants: Tenants,
 ) -> Result<Result<Rebuilt, String>, Ending> {
     let disks = command.memories.range(DISK..).map(|(&host, &memory)| Look {
         host,
@@ -233,7 +238,7 @@ fn rebuild(
     live.refresh(team, &Vec::from_iter(disks), command.threads)?;
     let layout = Layout::exchange(team, live, leaving)?;
     let mut shortages = team
-        .share(shortage(&layout, command, team.rank()))?
+        .share(shortage(&layout, tenants, team.rank()))?
         .into_iter();
     if let Some(shortage) = shortages.find_map(|it| it) {
         return Ok(Err(shortage));
@@ -275,12 +280,15 @@ fn rebuild(
     Ok(Ok(rebuilt))
 }
 
-fn shortage(layout: &Layout, command: &Command<'_>, rank: usize) -> Option<String> {
+fn shortage(layout: &Layout, old: Tenants, rank: usize) -> Option<String> {
     let extents = layout.arrivals.values().flat_map(|it| &it.1);
     let bytes = extents.map(|it| it.end - it.start).sum();
     let hosts = layout.arrivals.keys().filter(|&&id| id < DISK).count();
-    let files = layout.arrivals.len() + command.memories.len();
-    let lack = lack_for_arrivals(hosts as u64, bytes, files as u64).filter(|_| hosts > 0)?;
+    let new = Tenants {
+        hosts: hosts as u64,
+        files: layout.arrivals.len() as u64,
+    };
+    let lack = lack_for_arrivals(old, new, bytes).filter(|_| hosts > 0)?;
     Some(format!(
         "rank {rank} cannot take its new hosts: it needs {lack}"
     ))
