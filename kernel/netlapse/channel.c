@@ -165,6 +165,16 @@ void nl_note_file_call(u16 call)
 		nl_emit(NL_FILE_CALL, call, 0);
 }
 
+void nl_note_disk_write(u64 offset, u64 length)
+{
+	struct nl_span *span;
+
+	if (!(nl_channel->flags & NL_WATCHING))
+		return;
+	span = nl_emit_more(NL_DISK_WRITTEN, sizeof(*span));
+	*span = (struct nl_span){ offset, length };
+}
+
 u64 nl_inbox_due(void)
 {
 	struct nl_record *record = inbox + nl_channel->inbox_at;

@@ -33,7 +33,8 @@
 #define NL_CAN_HARM		4ULL	/* takes NL_SET_DISK and NL_WATCHING */
 #define NL_CAN_SHARE		8ULL	/* takes NL_FD_TEMPLATE, and notes the frames that it writes */
 #define NL_CAN_DOUBT		16ULL	/* writes DOUBT records */
-#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT)
+#define NL_CAN_TELL_DISK	32ULL	/* writes DISK_WRITTEN records */
+#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT | NL_CAN_TELL_DISK)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -87,7 +88,7 @@ enum nl_status {
 
 #define NL_REPLAYING		1U
 #define NL_SAMPLING		2U	/* write QUEUE records */
-#define NL_WATCHING		4U	/* write FILE_CALL records */
+#define NL_WATCHING		4U	/* write FILE_CALL and DISK_WRITTEN records */
 
 /*
  * The head of a channel. The engine owns it except during a turn, which runs
@@ -161,6 +162,7 @@ enum nl_kind {
 	NL_SPIN,	/* struct nl_spin and text; takes the place of CUT with NL_CAN_PREEMPT */
 	NL_FILE_CALL,	/* system call `port`, which makes data last, begins; with bit 15, it ends */
 	NL_DOUBT,	/* text: an instruction that may show the host, and where it is */
+	NL_DISK_WRITTEN, /* array of struct nl_span: bytes of the disk */
 };
 
 #define NL_MAX_PAYLOAD		(1U << 20)

@@ -27,6 +27,7 @@ void *nl_emit(enum nl_kind kind, u16 port, u32 size);
 /* Whether the engine wants QUEUE records. */
 bool nl_is_sampling(void);
 void nl_note_file_call(u16 call);
+void nl_note_disk_write(u64 offset, u64 length);
 
 /* What the processor answers, less all that would differ from run to run. */
 void nl_host_cpuid(u32 leaf, u32 subleaf, u32 result[4]);

@@ -102,7 +102,7 @@ impl Channel {
         self.head().flags.fetch_or(layout::SAMPLING, Relaxed);
     }
 
-    /// Has the guest report the calls that make data last. It changes nothing in the guest.
+    /// Has the guest report its disk's writes, and the calls that make data last. It changes nothing in the guest.
     pub fn watch_files(&mut self) {
         self.head().flags.fetch_or(layout::WATCHING, Relaxed);
     }

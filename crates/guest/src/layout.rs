@@ -24,7 +24,8 @@ mirror! {
     CAN_HARM: u64 = 4;
     CAN_SHARE: u64 = 8;
     CAN_DOUBT: u64 = 16;
-    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE | CAN_DOUBT;
+    CAN_TELL_DISK: u64 = 32;
+    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE | CAN_DOUBT | CAN_TELL_DISK;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -78,6 +79,7 @@ mirror! {
     SPIN: u16 = 12;
     FILE_CALL: u16 = 13;
     DOUBT: u16 = 14;
+    DISK_WRITTEN: u16 = 15;
 
     SPIN_CUT: u32 = 0;
     SPIN_BURST: u32 = 1;

@@ -56,6 +56,7 @@ pub enum Body<'a> {
     FileCall(u16),
     /// Names an instruction that may have reached the processor, and its place.
     Doubt(&'a [u8]),
+    DiskWritten(Spans<'a>),
     Free(Spans<'a>),
     Used(Used<'a>),
 }
@@ -77,7 +78,7 @@ pub struct Used<'a> {
     pub modified: i64,
 }
 
-/// Ranges of the RAM file.
+/// Ranges of the RAM file or of the disk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Spans<'a>(&'a [u8]);
 
@@ -158,6 +159,9 @@ fn body(kind: u16, port: u16, bytes: &[u8]) -> Result<Body<'_>, Corrupt> {
         layout::FILE_CALL if bytes.is_empty() => Body::FileCall(port),
         layout::DOUBT => Body::Doubt(bytes),
         layout::PARTED => Body::Parted(bytes),
+        layout::DISK_WRITTEN if bytes.len().is_multiple_of(SPAN_SIZE) => {
+            Body::DiskWritten(Spans(bytes))
+        }
         layout::FREE if bytes.len().is_multiple_of(SPAN_SIZE) => Body::Free(Spans(bytes)),
         layout::USED if bytes.len() > USED_SIZE => Body::Used(Used {
             path: OsStr::from_bytes(&bytes[USED_SIZE..]).as_ref(),

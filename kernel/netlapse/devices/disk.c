@@ -35,6 +35,8 @@ static u64 idle_at;
 
 void nl_disk_transfer(void *data, size_t size, loff_t at, bool write)
 {
+	if (write)
+		nl_note_disk_write(at, size);
 	for (size_t done = 0; done < size;) {
 		size_t left = size - done;
 		long moved = write ?

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use netlapse_agent::Order;
 use netlapse_guest::layout::CAN_SHARE;
 use netlapse_guest::{
-    Board, Channel, Disk, Image, Keeper, Launch, Machine, Programs, Reader, Record, Status, Written,
+    Board, Body, Channel, Disk, Image, Keeper, Launch, Machine, Programs, Reader, Record, Status,
+    Written,
 };
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
@@ -236,7 +237,14 @@ impl Fleet {
         for (position, &guest) in guests.iter().enumerate() {
             self.look_ahead(guests, position);
             let channel = &mut self.channels[guest];
-            let drained = channel.drain(|record| visit(guest, record));
+            let drained = channel.drain(|record| {
+                if let Body::DiskWritten(spans) = record.body
+                    && let Some(disk) = self.disks.get(&guest)
+                {
+                    disk.note_written(spans.ranges());
+                }
+                visit(guest, record)
+            });
             let fault = match drained.and_then(|()| Ok(channel.close()?)) {
                 Ok(Status::Parked) => continue,
                 Ok(Status::Full) => {

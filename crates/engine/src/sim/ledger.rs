@@ -122,6 +122,7 @@ impl Ledger<'_> {
                 let cause = format!("the replay parted from its recording: {}", how.trim_end());
                 Err(Fault::new(cause).blaming_scenario(true))
             }
+            Body::DiskWritten(_) => Ok(()),
             Body::Fatal(text) => Err(Fault::fatal(text)),
             Body::Free(_) | Body::Used(_) => Err(Corrupt("it answered a survey unasked").into()),
         }

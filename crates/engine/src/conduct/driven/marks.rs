@@ -1,16 +1,18 @@
 //! Keeps a whole run in memory at one instant, and goes back there.
 //!
-//! A host's RAM file and disk are used again, and only their pages that differ are written. Of its RAM
-//! only those are looked at that the guest has written, or in which the two instants differ. Its
+//! A host's RAM file and disk are used again, and only their pages that differ are written. Only
+//! those are looked at that the guest has written, or in which the two instants differ. Its
 //! processes are new, since all that they hold is rebuilt on demand.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use netlapse_agent::deep::reach;
+use netlapse_guest::layout::CAN_TELL_DISK;
 use netlapse_guest::{Mapped, Pages, Reader, empty_ram};
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
@@ -43,6 +45,7 @@ impl Mark {
 impl Session<'_, '_> {
     /// It changes nothing. Pages that are as in `base` take no memory.
     pub fn mark(&mut self, base: Option<&Mark>) -> Result<Mark, Ending> {
+        let is_watched = self.run.options.is_watched;
         let (sim, none) = (&mut self.run.sim, Pages::default());
         let (mut free, home) = (sim.survey()?.free, self.run.home.path());
         let mut mark = Mark {
@@ -67,9 +70,11 @@ impl Session<'_, '_> {
         }
         for (&host, disk) in &sim.fleet.disks {
             let base = base.and_then(|it| it.disks.get(&host)).unwrap_or(&none);
+            let is_known = self.frames.disks.contains_key(&host);
+            let written = disk_writes(sim, host)?.filter(|_| is_known && is_watched);
             let disk = mapped(&mut self.frames.disks, host, || disk.file().try_clone())?;
             mark.disks
-                .insert(host, disk.capture(None, Vec::new(), base)?);
+                .insert(host, disk.capture(written, Vec::new(), base)?);
         }
         for (_, node, _) in sim.scenario.hosts() {
             for entry in files::list(&home, &files_folder("".as_ref(), &node.name))? {
@@ -83,6 +88,7 @@ impl Session<'_, '_> {
 
     /// What the run's sink was given stays as it is.
     pub fn rewind(&mut self, mark: &Mark) -> Result<(), Ending> {
+        let is_watched = self.run.options.is_watched;
         let (sim, frames, home) = (&mut self.run.sim, &mut self.frames, self.run.home.path());
         sim.fleet.kill();
         let undo = |&host: &NodeId| Ok((host, sim.fleet.undo(host)?));
@@ -98,8 +104,9 @@ impl Session<'_, '_> {
                     open(&home.join(entry.path()))?.restore(None, pages)?;
                 }
             }
-            for (host, disk) in &mut frames.disks {
-                disk.restore(None, &mark.disks[host])?;
+            for (&host, disk) in &mut frames.disks {
+                let written = disk_writes(sim, host)?.filter(|_| is_watched);
+                disk.restore(written, &mark.disks[&host])?;
             }
             let mut rams = Vec::new();
             for &host in hosts {
@@ -115,6 +122,12 @@ impl Session<'_, '_> {
         sim.rewind(mark.snapshot.clone(), recall)?;
         sim.amend(mark.amended.clone())
     }
+}
+
+/// Since the last call, if the host's kernel tells.
+fn disk_writes(sim: &Sim<'_>, host: NodeId) -> io::Result<Option<Vec<Range<u64>>>> {
+    let tells = sim.fleet.channels[host].capabilities() & CAN_TELL_DISK != 0;
+    Ok(Some(sim.fleet.disks[&host].take_written()?).filter(|_| tells))
 }
 
 fn mapped(
