@@ -34,6 +34,8 @@ pub fn host_sdks(library: &[u8]) -> Result<Vec<(String, String)>> {
         make_output(ASSERTIONS, Journal::Assertions.stream())?;
         make_output(COVERAGE, Journal::Coverage.stream())?;
         symlink(OWN_PATH, &stop_faults)?;
+        // An image of one static program has no such folder.
+        fs::create_dir_all("/usr/lib")?;
         create_afresh(Path::new(LIBRARY))?.write_all(library)
     };
     install().or_refused(format_args!("install {LIBRARY} for `assertions`"))?;
