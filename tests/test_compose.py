@@ -12,6 +12,7 @@ import pytest
 from tests.images import as_archive, docker_new, entry, folder, programs, tar
 from tests.registries import registry
 from tests.support import EXAMPLES, HANG_SECONDS, require, wait_until
+from tests.test_explore import SET_UP
 
 TOOLS = ("sh", "cat", "sleep", "printenv", "printf", "getent", "ping", "touch", "stat", "id")
 
@@ -184,6 +185,43 @@ def test_names_resolve_on_the_networks_that_are_shared(lab, project):
     )
     assert result.output("proxy", "main") == (
         f"my_db\np-my_db-1\nstore\napi {front}.2\n{web}old\nfar 192.0.2.1\n"
+    )
+
+
+def test_a_harness_is_explored_from_its_compose_file(lab, project):
+    commands = {
+        "singleton_driver_traffic": "getent hosts server; sleep 1",
+        "finally_validation": "test ! -e /seen/restarted || { echo it restarted; exit 1; }",
+    }
+    files = {f"template/{name}": f"#!/bin/sh -e\n{text}\n" for name, text in commands.items()}
+    files["set-up"] = f"{SET_UP}; sleep 9999"
+    files["compose.yaml"] = """
+        services:
+          init: {image: tools, volumes: ["state:/data"], command: [touch /data/prepared]}
+          server:
+            image: tools
+            restart: always
+            depends_on: {init: {condition: service_completed_successfully}}
+            volumes: ["state:/data"]
+            command: ["test ! -e /data/ran || touch /data/restarted; touch /data/ran; sleep 9999"]
+            healthcheck: {test: cat /data/prepared /data/ran, interval: 100ms}
+          client:
+            image: tools
+            restart: always
+            depends_on: {server: {condition: service_healthy}}
+            volumes: ["state:/seen:ro", "./set-up:/set-up:ro", "./template:/opt/antithesis/test/v1/t:ro"]
+            command: [sh /set-up]
+        volumes: {state: }
+        """
+    (lab.folder / "template").mkdir()
+    for name in commands:
+        (lab.folder / "template" / name).touch(0o755)
+    project(files)
+    assert "netlapse import" in lab.netlapse("explore", "compose.yaml", status=2).stderr
+    found = lab.netlapse("explore", "made.yaml", "--first", "--runs", "40", status=1)
+    assert (
+        "it restarted" in found.stdout
+        and "confirmed" in (lab.folder / "made-explore.out/exploration.json").read_text()
     )
 
 

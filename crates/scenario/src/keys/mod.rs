@@ -59,6 +59,10 @@ impl Keys {
         if self.has(key) {
             return Ok(());
         }
+        if key == "services" && self.has("hosts") && self.has("links") {
+            let error = Error::at(place, "this looks like a Compose file, and not a scenario");
+            return Err(error.help("`netlapse import FILE --out SCENARIO` makes a scenario of it"));
+        }
         let known = self.names();
         let mut synonyms = SYNONYMS
             .iter()
