@@ -13,6 +13,7 @@ import pytest
 import netlapse
 from netlapse import Scenario, Simulation
 from tests.support import EXAMPLES, HANG_SECONDS, NETLAPSE, ROOT, Lab, require
+from tests.test_explore import fragile
 
 
 @pytest.fixture(autouse=True)
@@ -231,3 +232,13 @@ def test_a_failure_says_how_to_repeat_it(tmp_path, flag):
     assert [*tmp_path.glob("*.pack")]
     repeated = run_pytest(tmp_path, *shlex.split(again))
     assert re.findall(failure, repeated, re.M | re.S) == [(drawn, seed, again)]
+
+
+def test_the_explore_fixture_fails_with_a_scenario_that_repeats(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        f"def test_it(explore):\n    explore({fragile()}, runs=50)\n"
+    )
+    (again,) = re.findall(r"^repeat with: netlapse (.*)$", run_pytest(tmp_path, "test_it.py"), re.M)
+    assert (
+        "a.s exited with status 3" in Lab(tmp_path).netlapse(*shlex.split(again), status=1).stderr
+    )

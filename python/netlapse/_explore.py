@@ -18,12 +18,13 @@ from netlapse._units import Duration, written
 
 @dataclass(frozen=True)
 class Finding:
-    """`scenario` is a plain scenario that fails so."""
+    """`scenario` is a plain scenario that fails so, every time if `status` is `confirmed`."""
 
     property: str
     detail: str
     events: Sequence[str]
     scenario: Path
+    status: str
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,13 @@ def explore(
     path = Path(out).absolute()
     summary = json.loads((path / "exploration.json").read_bytes())
     findings = [
-        Finding(it["property"], it["detail"], it["events"], path / it["folder"] / "scenario.yaml")
+        Finding(
+            it["property"],
+            it["detail"],
+            it["events"],
+            path / it["folder"] / "scenario.yaml",
+            it["status"],
+        )
         for it in summary["findings"]
     ]
     unreached = [it["name"] for it in summary["properties"] if not it["reached"]]

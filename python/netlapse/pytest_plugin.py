@@ -114,8 +114,12 @@ def explore(
         }
         exploration = _explore.explore(source, **usual | options)
         if exploration.findings:
-            repeat = shlex.join(["netlapse", "run", str(exploration.findings[0].scenario)])
-            pytest.fail(f"{exploration}repeat with: {repeat}", pytrace=False)
+            finding = exploration.findings[0]
+            verb = (
+                "it may not repeat, but try" if finding.status == "unrepeatable" else "repeat with"
+            )
+            command = shlex.join(["netlapse", "run", str(finding.scenario)])
+            pytest.fail(f"{exploration}{verb}: {command}", pytrace=False)
         return exploration
 
     return search
