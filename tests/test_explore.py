@@ -116,11 +116,12 @@ def test_a_lost_guest_is_reported_and_the_search_goes_on(lab):
     assert "its kernel stopped" in finding["detail"] and finding["timelines"] > 1
 
 
-def test_a_hung_guest_is_reported(lab):
+def test_a_hung_guest_is_reported_and_the_search_goes_on(lab):
     scenario = {"hosts": {"a": host(daemon("mkdir /tmp/lock || factor $N; sleep 99"))}}
     scenario["hosts"]["a"]["env"] = {"N": str((2**127 - 1) * (2**107 - 1))}
     scenario["explore"] = {**SHORT, "faults": "kill"}
-    _, found = explore(lab, scenario, "--first", "--hang-after", "3s", "--workers", "1")
+    _, found = explore(lab, scenario, "--runs", "3", "--hang-after", "2s", "--workers", "1")
+    assert found["timelines"] == 3
     assert found["findings"][0]["detail"].startswith("a guest hung: virtual time stood still")
 
 
@@ -138,6 +139,26 @@ def test_a_task_that_hangs_after_a_fault_meets_a_deadline(lab):
     (finding,) = explore(lab, scenario, "--first")[1]["findings"]
     assert finding["property"] == "a.2 was still running at the run's deadline"
     assert finding["status"] == "confirmed"
+
+
+def test_a_client_that_never_ends_is_waited_for_once(lab):
+    scenario = {"hosts": {"a": host(daemon("sleep 99999"), "while sleep 5; do :; done")}}
+    result, found = explore(lab, {**scenario, "explore": SHORT}, "--runs", "5", status=0)
+    assert "`2` on a still runs at" in result.stderr and found["virtual_seconds"] < 700
+
+
+def test_a_rewind_undoes_what_was_written_to_a_disk(lab):
+    cmd = """
+        echo >> /data/boots; test -e /data/f || seq 90000 > /data/f; sync
+        while sleep 0.1; do date +%N | dd of=/data/f seek=$(date +%N | cut -c5-7) conv=notrunc,fsync
+        done 2> /dev/null"""
+    scenario = {"hosts": {"a": host(daemon(cmd), disk={"size": "64MiB", "cache": "volatile"})}}
+    read_back = "echo 3 > /proc/sys/vm/drop_caches; cksum /data/f"
+    checks = [{"host": "a", "cmd": f"{read_back}; test $(wc -l < /data/boots) = 1"}]
+    scenario["explore"] = {**SHORT, "start": "1s", "faults": ["crash", "pause"], "check": checks}
+    # Shrinking rewinds many times, and the run from time zero must then have the same digest.
+    findings = explore(lab, scenario, "--runs", "8")[1]["findings"]
+    assert findings and all(it["status"] == "confirmed" and it["timeline"] for it in findings)
 
 
 def test_a_mark_leaves_a_program_with_threads_as_it_is(lab):
@@ -160,6 +181,31 @@ def test_threads_are_varied_where_there_is_no_daemon(lab, program):
     assert finding["status"] == "confirmed" and "schedule: random" in str(finding["events"])
 
 
+SET_UP = (
+    """echo '{"antithesis_setup": {"status": "complete"}}' > $ANTITHESIS_OUTPUT_DIR/sdk.jsonl"""
+)
+
+
+def template(commands):
+    return {
+        f"/opt/antithesis/test/v1/t/{name}": {"text": f"#!/bin/sh -e\n{text}\n", "mode": "0755"}
+        for name, text in commands.items()
+    }
+
+
+@pytest.mark.parametrize(("hangs", "status"), [("test -e /tmp/again", 1), ("true", 0)])
+def test_a_driver_that_keeps_finally_from_running_fails_unless_it_always_does(lab, hangs, status):
+    driver = f"sleep 2.5; if {hangs}; then sleep 9999; fi"
+    files = template({"singleton_driver_x": driver, "finally_look": "true"})
+    server = daemon(f"{SET_UP}; mkdir /tmp/once || touch /tmp/again; sleep 9999")
+    scenario = {"hosts": {"a": host(server, files=files)}, "explore": {**SHORT, "faults": "kill"}}
+    findings = explore(lab, scenario, "--runs", "4", status=status)[1]["findings"]
+    problem = "singleton_driver_x` on a was still running at the run's deadline"
+    assert [(problem in it["detail"], it["status"]) for it in findings] == [
+        (True, "confirmed")
+    ] * status
+
+
 def test_a_harness_runs_by_its_prefixes(lab, program):
     say = f'{program("sdk.c")} "$@" > /dev/null'
     commands = {
@@ -171,14 +217,7 @@ def test_a_harness_runs_by_its_prefixes(lab, program):
         "finally_look": "test ! -e /tmp/alone",
         "helper_broken": "false",
     }
-    files = {
-        f"/opt/antithesis/test/v1/t/{name}": {"text": f"#!/bin/sh -e\n{text}\n", "mode": "0755"}
-        for name, text in commands.items()
-    }
-    done = (
-        """echo '{"antithesis_setup": {"status": "complete"}}' > $ANTITHESIS_OUTPUT_DIR/sdk.jsonl"""
-    )
-    scenario = pair(host(daemon(f"sleep 1; {done}; sleep 99")), {"files": files})
+    scenario = pair(host(daemon(f"sleep 1; {SET_UP}; sleep 99")), {"files": template(commands)})
     scenario["explore"] = {"for": "3s", "settle": "1s", "faults": ["partition"]}
     _, found = explore(lab, scenario, "--runs", "25", status=0)
     reached = {it["name"].split("/")[-1]: it["reached"] for it in found["properties"]}

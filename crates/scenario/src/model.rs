@@ -35,6 +35,8 @@ pub use radio::*;
 pub use sites::*;
 pub use traffic::*;
 
+pub const DEFAULT_UNTIL: netlapse_units::Span = netlapse_units::Span::from_secs(24 * 3_600);
+
 /// An index into [`Scenario::nodes`].
 pub type NodeId = usize;
 

@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use chrono::{DateTime, Utc};
-use netlapse_units::{Size, Span, Time};
+use netlapse_units::{Size, Time};
 
 use self::explore::EXPLORE;
 use self::{atm::ATM, events::EVENT, gateway::GATEWAY, host::HOST, kernel::KERNEL, link::LINK};
@@ -97,7 +97,6 @@ keys! {
     }
 }
 
-const DEFAULT_UNTIL: Span = Span::from_secs(24 * 3_600);
 const DEFAULT_OUTPUT_LIMIT: Size = Size::from_bytes(4 << 30);
 /// 2026-01-01.
 const DEFAULT_DATE: i64 = 1_767_225_600 * NANOS;
@@ -230,7 +229,7 @@ fn settings(fields: &Fields, path: &Path) -> Result<Scenario> {
         folder: folder(fields, path)?,
         seed: fields.or("seed", 1, |seed| seed.integer(0..=u64::MAX))?,
         until: Time::ZERO
-            + fields.or("until", DEFAULT_UNTIL, |until| {
+            + fields.or("until", crate::DEFAULT_UNTIL, |until| {
                 until.positive_span("`until`")
             })?,
         date: fields.or("date", DEFAULT_DATE, date)?,

@@ -322,8 +322,10 @@ impl<'a> Search<'a> {
         terms.calm = terms.calm.min(norm.end);
         self.terms = Some(terms);
         for (host, name) in &norm.endless {
-            let note =
-                format!("with no fault, {host}.{name} runs on to `until`, so it need not end");
+            let note = format!(
+                "with no fault, `{name}` on {host} still runs at {}, so it need not end; set `until` to wait longer",
+                norm.end
+            );
             context.observer.note(&note);
         }
         if is_first {

@@ -4,7 +4,7 @@
 //! depends neither on windows nor on where the run was rewound to.
 
 use netlapse_engine::{Denial, Ending, Process, Session};
-use netlapse_scenario::{Command, NodeId, quote};
+use netlapse_scenario::{Command, DEFAULT_UNTIL, NodeId, quote};
 use netlapse_search::{Dice, Fault, Kind, Plan, Terms};
 use netlapse_units::{Span, Time};
 
@@ -21,7 +21,7 @@ const FINE_TICK: Span = Span::from_millis(10);
 /// From the last tick to the end.
 const LAST_STEP: Span = Span::from_millis(1);
 
-/// How long daemons may take to get ready, and checks to end where there was no fault.
+/// How long daemons may take to get ready, and checks or tasks to end where there was no fault.
 const LONG_PATIENCE: Span = Span::from_secs(600);
 const LEAST_PATIENCE: Span = Span::from_secs(60);
 
@@ -32,6 +32,8 @@ pub struct Course {
     pub faults: Plan,
     pub events: Vec<String>,
     pub errands: Vec<Errand>,
+    /// The tasks and drivers that it has given up waiting for, each with its host.
+    pub unended: Vec<(String, String)>,
     seed: u64,
     harness: Option<Harness>,
     has_checked: bool,
@@ -43,6 +45,20 @@ pub struct Errand {
     pub process: Process,
     pub role: Role,
     pub label: String,
+}
+
+impl Errand {
+    pub fn is_driver(&self) -> bool {
+        !matches!(self.role, Role::Check | Role::Eventually | Role::Finally)
+    }
+
+    /// Its host, and what it is called in every timeline.
+    pub fn identity(&self, setting: &Setting) -> (String, String) {
+        (
+            setting.names[self.process.host].to_string(),
+            self.label.clone(),
+        )
+    }
 }
 
 pub enum Next {
@@ -62,6 +78,7 @@ impl Course {
             faults: Plan::new(),
             events: Vec::new(),
             errands: Vec::new(),
+            unended: Vec::new(),
             seed: scenario.seed,
             harness: None,
             has_checked: false,
@@ -217,8 +234,11 @@ impl Course {
             }
         }
 
+        let is_open_ended = until == Time::ZERO + DEFAULT_UNTIL;
+        let must_end = |it: &(String, String)| norm.is_none_or(|norm| !norm.endless.contains(it));
         let (outcomes, running) = (session.outcomes(), self.running(session));
-        let mut awaited = running_tasks(&outcomes).peekable();
+        let tasks = running_tasks(&outcomes).filter(|it| !is_open_ended || must_end(it));
+        let mut awaited = Vec::from_iter(tasks);
         let is_checking = |it: &Role| matches!(it, Role::Check | Role::Eventually | Role::Finally);
         let is_checking = running.iter().any(is_checking);
         let has_more = self.harness.as_ref().is_some_and(|it| !it.is_over());
@@ -230,7 +250,7 @@ impl Course {
                     .faults
                     .iter()
                     .all(|it| it.end() < now || it.kind == Kind::Threads);
-        if is_late && awaited.peek().is_none() && !is_checking && !has_more {
+        if is_late && awaited.is_empty() && !is_checking && !has_more {
             return self.end(session, setting, "stop");
         }
         let deadline = match norm {
@@ -238,13 +258,17 @@ impl Course {
                 let patience = norm.end - norm.start + (terms.calm - terms.start);
                 norm.end.max(terms.verdict) + patience.max(LEAST_PATIENCE)
             }
-            None if awaited.peek().is_some() => Time::MAX,
+            None if !awaited.is_empty() && !is_open_ended => Time::MAX,
             None => terms.verdict + LONG_PATIENCE,
         };
         if now < deadline && now + TICK + LAST_STEP < until {
             return Ok(Next::GoOn);
         }
-        let is_overdue = norm.is_some_and(|norm| awaited.any(|it| !norm.endless.contains(&it)));
+        let errands = self.errands.iter().filter(|it| has_more && it.is_driver());
+        let unended = errands.filter(|it| session.progression(it.process).ended.is_none());
+        awaited.extend(unended.map(|it| it.identity(setting)));
+        let is_overdue = norm.is_some() && awaited.iter().any(must_end);
+        self.unended = awaited;
         self.end(
             session,
             setting,

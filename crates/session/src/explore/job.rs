@@ -38,7 +38,7 @@ pub struct Norm {
     pub end: Time,
     /// The digest at `start`, if it repeats.
     pub opening: Option<String>,
-    /// The processes that `until` cut short, each with its host.
+    /// The tasks and drivers that had not ended by then, each with its host.
     pub endless: Vec<(String, String)>,
 }
 

@@ -51,12 +51,12 @@ pub fn judge(
                 && session.name(it.process) == process.name
         };
         let errand = course.errands.iter().find(is_it);
-        let is_endless = norm
-            .endless
-            .contains(&(process.host.clone(), process.name.clone()));
-        let is_driver = errand
-            .is_some_and(|it| !matches!(it.role, Role::Check | Role::Eventually | Role::Finally));
-        let may_go_on = process.is_pending && (is_endless || is_driver);
+        let own = || (process.host.clone(), process.name.clone());
+        let identity = errand.map_or_else(own, |it| it.identity(setting));
+        // A driver must end only where it keeps `finally_` from running.
+        let is_free =
+            errand.is_some_and(|it| it.is_driver() && !course.unended.contains(&identity));
+        let may_go_on = process.is_pending && (norm.endless.contains(&identity) || is_free);
         let miss = describe(process, errand, course, setting);
         let miss = miss.filter(|_| !may_go_on && !is_excused(process, &course.faults, setting));
         let detail = miss.as_ref().map(|it| it.1.clone());

@@ -9,7 +9,6 @@ use netlapse_units::Time;
 use super::course::{Course, Next, TICK};
 use super::job::{Effort, Goal, Job, Norm, Timeline};
 use super::judge::judge;
-use super::processes::running_tasks;
 use super::queue::Queue;
 use super::setting::Setting;
 
@@ -134,9 +133,7 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
             start: self.terms.start,
             end: outcome.virtual_time,
             opening: self.opening.clone(),
-            endless: (running_tasks(&outcome.processes))
-                .filter(|_| outcome.virtual_time + TICK >= setting.scenario().until)
-                .collect(),
+            endless: self.course.unended.clone(),
         };
         let norm = norm.cloned().unwrap_or_else(own);
         judge(&self.course, self.session, setting, (outcome, norm))
