@@ -1,6 +1,7 @@
 """The scenarios that `explore` is measured on. Each has a workload and a property, and no event."""
 
 import shutil
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -42,6 +43,9 @@ def locate(program: str) -> str:
     found = shutil.which(program) or shutil.which(usual) or shutil.which(usual, path="/usr/sbin")
     if not found:
         raise Failure(f"there is no `{program}` on the PATH")
+    version = subprocess.run([found, "--version"], capture_output=True, text=True, check=False)
+    if program.rpartition("-")[2] not in version.stdout:
+        raise Failure(f"{found} is not {program}: it says {version.stdout.strip()!r}")
     return found
 
 

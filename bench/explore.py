@@ -21,6 +21,8 @@ REPEATS = 10
 BLIND_PATIENCE = 12
 # From the first half of a long search to the second.
 MOST_GROWTH = 1.1
+# The fixed part of the bound in docs/explore.md, for one worker.
+MARKS = 512 << 20
 
 
 def section(small: bool) -> Section:
@@ -74,9 +76,14 @@ def _race(bug: Bug, seeds: int, ratios: list[float], runner: Runner) -> Iterator
     blinds = [hunt for _, hunt in _hunts(search, bug, seeds, limit, "--blind")]
     both = blind, _ = _median(blinds, seeds), guided
     over = ["" if it.is_found else "over " for it in both]
-    ratios.append(min(blind.cpu, limit) / min(guided.cpu, runner.limit))
     cpu = [word + duration(it.cpu) for word, it in zip(over, both, strict=True)]
-    yield at_least(["CPU time to the finding, median", *cpu], ratios[-1], 5, times)
+    cells = ["CPU time to the finding, median", *cpu]
+    # Without a guided time there is no lower bound on the ratio.
+    if guided.is_found:
+        ratios.append(min(blind.cpu, limit) / guided.cpu)
+        yield at_least(cells, ratios[-1], 5, times)
+    else:
+        yield Row(cells, mark="**missed**")
     yield Row(["wall time", *(duration(it.wall) for it in both)])
     yield Row(["timelines", *(str(it.timelines) for it in both)])
     counts = (f"{sum(it.is_found for it in each)} of {len(each)}" for each in (blinds, hunts))
@@ -140,3 +147,6 @@ def _long_search(runs: int, runner: Runner) -> Iterator[Row]:
         raise Failure("the search ended before its memory was sampled")
     cells = [f"peak memory in each half of {runs:,} timelines", "", f"{size(early)}, {size(late)}"]
     yield at_most(cells, late / early, MOST_GROWTH, times)
+    yield at_most(
+        ["the peak, against what marks alone may take", "", ""], max(samples), MARKS, size
+    )
