@@ -102,7 +102,7 @@ struct clearing {
 static void narrow(struct clearing *around, unsigned long chunk, const u32 *key, unsigned int count)
 {
 	for (; count; count--, key++) {
-		unsigned long address = chunk + *key;
+		unsigned long address = chunk + NL_KEY_OFFSET(*key);
 
 		if (address < around->page)
 			around->start = max(around->start, PAGE_ALIGN(address + 1));
@@ -133,6 +133,19 @@ static void explore(struct clearing *around, const struct inode *inode, unsigned
 	}
 }
 
+/* Sites that have run before will again, and the page is writable now. False if it has gone. */
+static bool patch_known(unsigned long page, unsigned long chunk, const u32 *keys, unsigned int count)
+{
+	for (; count; count--, keys++) {
+		u32 key = READ_ONCE(*keys);
+		unsigned long at = chunk + NL_KEY_OFFSET(key), site = at - (NL_KEY_RAN(key) - 1);
+
+		if (NL_KEY_RAN(key) && at - page < PAGE_SIZE && site >= page && !nl_patch_open_site(site))
+			return false;
+	}
+	return true;
+}
+
 /* Lets a page of a view run, with those around it that have no sites. */
 void nl_open_page(const struct inode *inode, unsigned long page, unsigned long origin,
 		  unsigned long start, unsigned long end)
@@ -144,14 +157,16 @@ void nl_open_page(const struct inode *inode, unsigned long page, unsigned long o
 	const u32 *key = nl_chunk_sites(inode, chunk - origin, &count);
 
 	narrow(&around, chunk, key, count);
-	for (; count; count--, key++) {
-		if (chunk + *key - page >= PAGE_SIZE)
+	for (unsigned int i = 0; i < count; i++) {
+		if (chunk + NL_KEY_OFFSET(key[i]) - page >= PAGE_SIZE)
 			continue;
 		if (!writable && !nl_protect(page, page + PAGE_SIZE, READ_WRITE))
 			return;
 		writable = true;
-		mark(chunk + *key);
+		mark(chunk + NL_KEY_OFFSET(key[i]));
 	}
+	if (!patch_known(page, chunk, key, count))
+		return;
 	explore(&around, inode, origin, chunk, -NL_CHUNK_SIZE, was_known);
 	explore(&around, inode, origin, chunk, NL_CHUNK_SIZE, was_known);
 	nl_protect(around.start, around.end, READ_RUN);

@@ -25,7 +25,7 @@ struct part {
 	u64 offset;
 };
 
-/* Never changes once it is in a bucket. */
+/* Once it is in a bucket, only nl_note_site_ran() changes it. */
 struct note {
 	struct part part;
 	u32 next;		/* offset in the notes, or 0 */
@@ -71,9 +71,9 @@ static u32 *bucket_of(const struct part *part)
 				       BUCKET_BITS)];
 }
 
-static const struct note *find_note(const struct part *part)
+static struct note *find_note(const struct part *part)
 {
-	const struct note *note;
+	struct note *note;
 
 	for (u32 at = READ_ONCE(*bucket_of(part)); at; at = note->next) {
 		note = nl_notes() + at;
@@ -161,6 +161,19 @@ bool nl_is_chunk_known(const struct inode *inode, u64 offset)
 	struct part part;
 
 	return name_part(inode, offset, &part) && find_note(&part);
+}
+
+/* For the site whose key is at `offset`. Guests that race here write the same. */
+void nl_note_site_ran(const struct inode *inode, u64 offset, unsigned int lead)
+{
+	struct note *note;
+	struct part part;
+
+	if (!name_part(inode, ALIGN_DOWN(offset, NL_CHUNK_SIZE), &part) || !(note = find_note(&part)))
+		return;
+	for (u32 *key = note->keys; key < note->keys + note->count; key++)
+		if (*key == NL_KEY_OFFSET(offset))
+			WRITE_ONCE(*key, NL_KEY_OFFSET(offset) + (lead + 1) * NL_CHUNK_SIZE);
 }
 
 const u32 *nl_file_leaks(const struct inode *inode, unsigned int *count)

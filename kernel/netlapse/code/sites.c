@@ -74,6 +74,7 @@ static struct {
 	unsigned int used;	/* patch 0 stands for none */
 	u16 free;
 	unsigned long low, high;
+	bool is_open;		/* the page that is being patched is writable */
 	unsigned long borrowed;	/* the value that a FAR stub has put aside */
 	u64 stray_left;		/* the counters at the last stray jump */
 	unsigned int loops;
@@ -137,10 +138,11 @@ static bool write_code(unsigned long address, const u8 *bytes, unsigned int size
 {
 	unsigned long page = address & PAGE_MASK;
 
-	if (nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE))
+	if (!all.is_open && nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_WRITE))
 		return false;
 	memcpy((void *)address, bytes, size);
-	nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_EXEC);
+	if (!all.is_open)
+		nl_host(mprotect, page, PAGE_SIZE, PROT_READ | PROT_EXEC);
 	return true;
 }
 
@@ -447,6 +449,16 @@ static bool read_site(struct text *text, unsigned long site)
 	return kind >= 0 && kind != NL_ORDINARY;
 }
 
+static void tell_other_seats(const struct text *text)
+{
+	struct vm_area_struct *vma = nl_find_view(current->mm, text->site);
+	unsigned int key;
+
+	nl_site_kind(&text->held[0].insn, &key);
+	if (vma)
+		nl_note_site_ran(file_inode(vma->vm_file), nl_file_offset(vma, text->site) + key, key);
+}
+
 static bool patch_site(unsigned long site, enum style style)
 {
 	struct text text;
@@ -454,6 +466,8 @@ static bool patch_site(unsigned long site, enum style style)
 
 	if (!read_site(&text, site))
 		return false;
+	if (!all.is_open)
+		tell_other_seats(&text);
 	if (!all.free && all.used < MOST_PATCHES)
 		all.free = ++all.used;
 	index = all.free;
@@ -471,10 +485,20 @@ static bool patch_site(unsigned long site, enum style style)
 		}
 	}
 	/* Out of room, so everything starts afresh. */
+	all.is_open = false;
 	nl_unmap(0, TASK_SIZE);
 	memset(patches, 0, (all.used + 1) * sizeof(*patches));
 	all = (typeof(all)){};
 	return true;
+}
+
+/* For a marked page that is writable. False if everything has been unmapped. */
+bool nl_patch_open_site(unsigned long site)
+{
+	all.is_open = true;
+	if (!overlapping(site, site + 1))
+		patch_site(site, COVERING);
+	return xchg(&all.is_open, false);
 }
 
 /* Takes marks and jumps off one instruction, or none, and puts back those of the last. */

@@ -13,6 +13,11 @@
 const u32 *nl_file_leaks(const struct inode *inode, unsigned int *count);
 const u32 *nl_chunk_sites(const struct inode *inode, u64 offset, unsigned int *count);
 bool nl_is_chunk_known(const struct inode *inode, u64 offset);
+void nl_note_site_ran(const struct inode *inode, u64 offset, unsigned int lead);
+
+/* Once a site has run in any guest, its key also holds one more than the bytes that lead it. */
+#define NL_KEY_OFFSET(key)	((key) & (NL_UNSURE | (NL_CHUNK_SIZE - 1)))
+#define NL_KEY_RAN(key)		(((key) & ~NL_UNSURE) / NL_CHUNK_SIZE)
 
 /* doubts.c */
 void nl_doubt_file(struct file *file, u64 offset, u8 key);
@@ -41,6 +46,7 @@ void nl_free_stub(unsigned long stub, unsigned int size);
 u16 nl_stub_owner(unsigned long address);
 
 /* sites.c */
+bool nl_patch_open_site(unsigned long site);
 void nl_revert_patch(u16 index);
 bool nl_sites_overlap(unsigned long start, unsigned long end);
 
