@@ -209,7 +209,10 @@ def test_a_harness_is_explored_from_its_compose_file(lab, project):
             image: tools
             restart: always
             depends_on: {server: {condition: service_healthy}}
-            volumes: ["state:/seen:ro", "./set-up:/set-up:ro", "./template:/opt/antithesis/test/v1/t:ro"]
+            volumes:
+            - state:/seen:ro
+            - ./set-up:/set-up:ro
+            - ./template:/opt/antithesis/test/v1/t:ro
             command: [sh /set-up]
         volumes: {state: }
         """
