@@ -4,6 +4,7 @@
 //! their links are long. A gateway is a source that may speak at any time: its rank promises only
 //! that no input enters before a certain time, and holds back what it reads until then.
 
+use std::io;
 use std::mem::take;
 use std::time::Duration;
 
@@ -112,7 +113,7 @@ impl Pacer {
             let first = first.max(run.sim.now);
             let due = self.clock.due(first + INSTANT).max(self.began + TICK);
             self.sleep(due.min(self.clock.due(bound)), &mut run.sim, meter)?;
-            self.outside.read(&run.sim)?;
+            self.read(&run.sim)?;
             self.began = run.sim.fleet.crew.end_pause();
             let latest = first + self.pace.span(LONGEST_STEP);
             if !run.sim.scenario.gateways.is_empty() {
@@ -132,9 +133,22 @@ impl Pacer {
         let due = self.clock.due(sim.now);
         while cpu::clock() < due {
             self.sleep(due, sim, meter)?;
-            self.outside.read(sim)?;
+            self.read(sim)?;
         }
         self.note(sim.now, sim.now);
+        Ok(())
+    }
+
+    /// Nothing may enter before the time at which it was read, or catching up would shrink its delay.
+    fn read(&mut self, sim: &Sim<'_>) -> io::Result<()> {
+        if self.outside.has_input() {
+            return Ok(());
+        }
+        self.outside.read(sim)?;
+        if self.outside.has_input() {
+            let latest = sim.now + self.pace.span(LONGEST_STEP);
+            self.entry = self.entry.max(self.clock.allows(cpu::clock()).min(latest));
+        }
         Ok(())
     }
 
