@@ -85,14 +85,16 @@ class Runner:
 
     def memory(self, workload: Workload) -> Memory:
         """The peak on netlapse, from a run that is not timed."""
-        if workload.name not in self._memories:
+        if workload.name in self._memories:
+            return self._memories[workload.name]
+        # A run of a second or two may end between two samples.
+        for _ in range(4):
             _announce(workload, "netlapse's memory")
             samples = self._netlapse_command(workload, None).sample(self.limit)
             startup = self._netlapse_result(workload, wall=0).startup
-            if not any(at > startup and it.guests >= workload.hosts for at, it in samples):
-                raise Failure(f"{workload.name} ended before its hosts' memory was sampled")
-            self._memories[workload.name] = _peak(samples)
-        return self._memories[workload.name]
+            if any(at > startup and it.guests >= workload.hosts for at, it in samples):
+                return self._memories.setdefault(workload.name, _peak(samples))
+        raise Failure(f"{workload.name} ended before its hosts' memory was sampled")
 
     def time_native(self, workload: Workload) -> float:
         """One run of a workload of one process, on one CPU, as a guest is."""
