@@ -197,7 +197,8 @@ def test_an_engine_that_says_nothing_is_given_up(monkeypatch, tmp_path):
 def run_pytest(folder, *arguments):
     env = {"PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
     env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "netlapse.pytest_plugin"}
-    own = ["-p", "no:cacheprovider", "-c", os.devnull, f"--rootdir={folder}"]
+    # Where CI is set, pytest's short summary would print each failure's text a second time.
+    own = ["-p", "no:cacheprovider", "-rN", "-c", os.devnull, f"--rootdir={folder}"]
     command = [sys.executable, "-m", "pytest", *own, f"--basetemp={folder}/base", *arguments]
     options = {"capture_output": True, "text": True, "timeout": HANG_SECONDS}
     return subprocess.run(command, cwd=folder, env=os.environ | env, **options).stdout
