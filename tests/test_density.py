@@ -9,9 +9,10 @@ from tests.support import require, wait_until
 MIB = 1 << 20
 
 
-def memory_once_done(lab, hosts, last, *parts, events=()):
+def memory_once_done(lab, hosts, last, *parts, events=(), flags=()):
     """Of a run that a pace keeps alive after host `last` has printed its line."""
-    running = lab.start({"hosts": hosts, "until": "1h", "events": list(events)}, "--pace", "1")
+    scenario = {"hosts": hosts, "until": "1h", "events": list(events)}
+    running = lab.start(scenario, "--pace", "1", *flags)
     output = running.out / "hosts" / last / "1.stdout"
     wait_until(lambda: running.child.poll() is not None or (output.exists() and output.read_text()))
     assert running.child.poll() is None, running.finish(None).describe()
@@ -21,9 +22,11 @@ def memory_once_done(lab, hosts, last, *parts, events=()):
     return sum(getattr(memory, it) for it in parts or ("private", "shared", "page_tables"))
 
 
-def test_an_idle_host_shares_most_of_its_pages(lab):
-    watcher = host("echo done; sleep 3000")
-    few, many = (memory_once_done(lab, {"a": watcher, "b": {"count": it}}, "a") for it in (5, 55))
+@pytest.mark.parametrize("flags", [[], ["--watch-memory=100ms"]])
+def test_an_idle_host_shares_most_of_its_pages(lab, flags):
+    watcher = host("sleep 0.35; echo done; sleep 3000")
+    hosts = ({"a": watcher, "b": {"count": it}} for it in (5, 55))
+    few, many = (memory_once_done(lab, it, "a", flags=flags) for it in hosts)
     assert (many - few) / 50 < 1.5 * MIB
 
 

@@ -34,6 +34,8 @@ CHURN = {
             script("seq 30000 > /tmp/same; while sleep 0.07; do date +{{i}}%N >> /tmp/own; done"),
             count=3,
         ),
+        # It goes on borrowing from its template.
+        "clone": host(["tail", "--follow", "---disable-inotify", "-s0.03", "/dev/null"]),
         "off": {},
     },
     "events": [{"at": "10ms", "crash": "off"}],
@@ -97,7 +99,7 @@ def test_live_answers_equal_those_of_a_checkpoint_of_the_same_instant(lab, ranks
                 for entry in [report, *report["hosts"], *report["groups"], *report["samples"]]:
                     del entry["zero_pages"]
         assert live == stored
-    assert len(answers[0]["places"]) >= 3 and answers[0]["host_count"] == 4
+    assert len(answers[0]["places"]) >= 3 and answers[0]["host_count"] == 5
 
 
 def test_watching_changes_nothing_and_ends_with_the_run(shared_lab, whole):

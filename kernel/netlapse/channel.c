@@ -43,6 +43,7 @@ void nl_open_channel(unsigned int index)
 		nl_die("the kernel speaks version %u of the channel, and the engine version %u",
 		       NL_CHANNEL_VERSION, nl_channel->version);
 	nl_channel->capabilities = NL_CAPABILITIES;
+	nl_channel->ram_at = NL_RAM_AT;
 }
 
 void *nl_notes(void)
@@ -110,7 +111,7 @@ void nl_park(enum nl_status status, u64 next_due)
 		nl_leave_for_turn();
 		if (nl_channel->task == NL_TASK_RUN)
 			break;
-		if (nl_channel->task == NL_TASK_SURVEY) {
+		if (nl_channel->task == NL_TASK_SURVEY || nl_channel->task == NL_TASK_GLANCE) {
 			nl_fpu_save();
 			nl_survey();
 			continue;

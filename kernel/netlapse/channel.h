@@ -34,7 +34,8 @@
 #define NL_CAN_SHARE		8ULL	/* takes NL_FD_TEMPLATE, and notes the frames that it writes */
 #define NL_CAN_DOUBT		16ULL	/* writes DOUBT records */
 #define NL_CAN_TELL_DISK	32ULL	/* writes DISK_WRITTEN records */
-#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT | NL_CAN_TELL_DISK)
+#define NL_CAN_GLANCE		64ULL	/* takes NL_TASK_GLANCE */
+#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT | NL_CAN_TELL_DISK | NL_CAN_GLANCE)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -77,6 +78,7 @@ enum nl_task {
 	NL_TASK_RUN,		/* run everything that is due before the horizon */
 	NL_TASK_SURVEY,		/* write FREE and USED records; changes nothing */
 	NL_TASK_FLUSH,		/* it is about to be killed: write out /out, and lose the disk's cache */
+	NL_TASK_GLANCE,		/* a survey after which it still borrows, as BORROWED records say */
 };
 
 enum nl_status {
@@ -145,6 +147,9 @@ struct nl_channel {
 	 */
 	__u64 written_at;
 	__u64 write_epoch;
+
+	/* Set by the kernel as it starts: where its processes have the RAM. */
+	__u64 ram_at;
 };
 
 enum nl_kind {
@@ -163,6 +168,7 @@ enum nl_kind {
 	NL_FILE_CALL,	/* system call `port`, which makes data last, begins; with bit 15, it ends */
 	NL_DOUBT,	/* text: an instruction that may show the host, and where it is */
 	NL_DISK_WRITTEN, /* array of struct nl_span: bytes of the disk */
+	NL_BORROWED,	/* array of struct nl_span: RAM that is in `waiter`, and not in the file */
 };
 
 #define NL_MAX_PAYLOAD		(1U << 20)

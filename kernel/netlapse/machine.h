@@ -437,9 +437,11 @@ void nl_borrow_template(void);
 bool nl_is_borrowed(u64 start, u64 end);
 void nl_own_frames(u64 start, u64 end);
 void nl_own_ram(bool is_busy);
+void nl_report_loans(void);
 
 /* memory/written.c */
 void nl_follow_write_epoch(void);
+int nl_fresh_rights(void);
 void nl_note_written(unsigned long pfn, unsigned long count);
 void nl_note_store(unsigned long pfn);
 bool nl_may_write_slowly(unsigned long pfn);

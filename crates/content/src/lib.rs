@@ -52,7 +52,7 @@ pub use cluster::{Alone, Cluster};
 pub use error::{Error, Result};
 pub use hash::Hash;
 pub use index::{HostId, Index, Place};
-pub use memory::{Bytes, Mappings, Memory, Process, SparseFile};
+pub use memory::{Bytes, Mappings, Memory, Overlay, Part, Process, SparseFile};
 pub use store::{
     Checkpoint, FOLDER, FORMAT_VERSION, Group, Image, Saved, Snapshot, SpreadWriter, Store,
     StoredMemory, Writer, parts,

@@ -191,7 +191,7 @@ impl Command<'_> {
             service.local(local, Step { hash, place }, state)
         };
         let mut read_and_visit = |local: &mut S::Local, range| -> Result<()> {
-            for (address, bytes) in blocks(memory, range, self.block, buffer)? {
+            for (address, bytes) in blocks(memory, &[range], self.block, buffer)? {
                 if let Some(hash) = Hash::of_block(bytes) {
                     let state = receipt(hash).map_or(State::Missed(bytes), State::Done);
                     visit(local, Page { address, hash }, state)?;

@@ -65,15 +65,26 @@ pub fn scan<M: Memory>(
     block: BlockSize,
     threads: NonZeroUsize,
 ) -> Result<Vec<Table>> {
-    let mut jobs = Vec::new();
+    let mut jobs: Vec<(usize, Vec<Range<u64>>)> = Vec::new();
     for (host, memory) in memories.iter().enumerate() {
-        jobs.extend(reads(memory, block).map(|range| (host, range)));
+        let mut room = 0;
+        for range in reads(memory, block) {
+            let length = range.end - range.start;
+            match jobs.last_mut() {
+                Some((_, ranges)) if length <= room => ranges.push(range),
+                _ => {
+                    jobs.push((host, vec![range]));
+                    room = READ_STEP;
+                }
+            }
+            room = room.saturating_sub(length);
+        }
     }
     // A store keeps the same addresses of different hosts in one chunk.
-    jobs.sort_by_key(|(_, range)| range.start);
-    let parts = parallel::map(threads, jobs, |(host, range), buffer| {
+    jobs.sort_by_key(|(_, ranges)| ranges[0].start);
+    let parts = parallel::map(threads, jobs, |(host, ranges), buffer| {
         let mut part = Table::default();
-        for (address, bytes) in blocks(&memories[host], range, block, buffer)? {
+        for (address, bytes) in blocks(&memories[host], &ranges, block, buffer)? {
             match Hash::of_block(bytes) {
                 Some(hash) => part.pages.push(Page { address, hash }),
                 None => part.zero_pages += 1,
@@ -108,15 +119,21 @@ pub(crate) fn whole_blocks(ranges: &[Range<u64>], BlockSize(block): BlockSize) -
     covered
 }
 
-/// Reads a range, and gives each of its blocks with its address.
+/// Reads ranges, and gives each of their blocks with its address.
 pub(crate) fn blocks<'a>(
     memory: &dyn Memory,
-    range: Range<u64>,
+    ranges: &'a [Range<u64>],
     BlockSize(block): BlockSize,
     buffer: &'a mut Vec<u8>,
 ) -> Result<impl Iterator<Item = (u64, &'a [u8])> + use<'a>> {
-    let (length, block) = (to_usize(range.end - range.start), to_usize(block));
-    buffer.resize(buffer.len().max(length), 0);
-    memory.read_padded(range.start, &mut buffer[..length])?;
-    Ok(range.step_by(block).zip(buffer.chunks(block)))
+    let (length, block) = (
+        |it: &Range<u64>| to_usize(it.end - it.start),
+        to_usize(block),
+    );
+    buffer.resize(buffer.len().max(ranges.iter().map(length).sum()), 0);
+    let mut rest = buffer.as_mut_slice();
+    let part = |it: &Range<u64>| (it.start, rest.split_off_mut(..length(it)).expect("it fits"));
+    memory.read_parts(ranges.iter().map(part).collect())?;
+    let addresses = ranges.iter().flat_map(move |it| it.clone().step_by(block));
+    Ok(addresses.zip(buffer.chunks(block)))
 }

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::mem::take;
 use std::num::NonZeroUsize;
-use std::ops::Range;
 use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use netlapse_content::live::{Live, Look};
-use netlapse_content::{BlockSize, Bytes, Group, Memory, SparseFile};
+use netlapse_content::{BlockSize, Bytes, Group, Memory, Overlay, Part, SparseFile};
 use netlapse_guest::{Reader, cpu};
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
@@ -18,7 +17,7 @@ use netlapse_units::Time;
 
 use crate::crew::no_thread;
 use crate::options::Options;
-use crate::sim::Sim;
+use crate::sim::{Sim, Survey};
 
 /// Of a guest's RAM. Whether it has huge pages there depends on what else has read it, and when.
 const DENSE_START: u64 = 4 << 20;
@@ -38,16 +37,20 @@ impl Rams {
         Self(rams)
     }
 
-    /// Less what is `free`.
-    pub fn memories(&self, mut free: Vec<Vec<Range<u64>>>) -> Result<Memories<'_>, Ending> {
+    /// Less what is free.
+    pub fn memories(&self, mut survey: Survey) -> Result<Memories<'_>, Ending> {
         let mut all = Memories::new();
         for (&host, ram) in &self.0 {
-            let memory: Box<dyn Memory> = match ram {
-                Some(ram) => {
-                    let free = take(&mut free[host]);
-                    Box::new(SparseFile::dense_until(ram, DENSE_START, free)?)
+            let free = take(&mut survey.free[host]);
+            let memory: Box<dyn Memory> = match (ram, survey.borrowers.remove(&host)) {
+                (Some(ram), Some(mut clone)) => {
+                    let file = SparseFile::dense_until(ram, DENSE_START, [])?;
+                    let spans = take(&mut clone.spans);
+                    let read = move |parts: &mut [Part<'_>]| clone.read(parts);
+                    Box::new(Overlay::new(file, spans, read, free))
                 }
-                None => Box::new(Bytes::new(Vec::new())),
+                (Some(ram), None) => Box::new(SparseFile::dense_until(ram, DENSE_START, free)?),
+                (None, _) => Box::new(Bytes::new(Vec::new())),
             };
             all.insert(host, memory);
         }

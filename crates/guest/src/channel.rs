@@ -1,6 +1,8 @@
 //! The engine's end of one guest's channel. Nothing the guest wrote is trusted.
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+use std::io;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::slice;
@@ -8,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use crate::Board;
+use crate::Borrowed;
 use crate::layout::{self, HIDDEN_AT, Head, INBOX_AT, INBOX_SIZE, OUTBOX_AT, OUTBOX_SIZE};
 use crate::record::{self, Body, Corrupt, Record};
 
@@ -107,6 +110,11 @@ impl Channel {
         self.head().flags.fetch_or(layout::WATCHING, Relaxed);
     }
 
+    pub fn tells_disk_writes(&self) -> bool {
+        self.head().flags.load(Relaxed) & layout::WATCHING != 0
+            && self.capabilities() & layout::CAN_TELL_DISK != 0
+    }
+
     /// The inbox records that a parked guest has not got to.
     pub fn unread(&mut self) -> &[u8] {
         self.bytes(INBOX_AT, self.inbox_end)
@@ -196,6 +204,20 @@ impl Channel {
     pub fn open_survey(&mut self) {
         self.task = layout::TASK_SURVEY;
         self.reopen();
+    }
+
+    /// The same, but a clone goes on borrowing from its template, and lists what it borrows.
+    pub fn open_glance(&mut self) {
+        self.task = match self.capabilities() & layout::CAN_GLANCE {
+            0 => layout::TASK_SURVEY,
+            _ => layout::TASK_GLANCE,
+        };
+        self.reopen();
+    }
+
+    /// What it listed in such a turn, which must be its last so far.
+    pub fn borrowed(&self, spans: Vec<Range<u64>>) -> io::Result<Borrowed> {
+        Borrowed::open(self.head(), spans)
     }
 
     /// Readies a guest's last turn, in which it writes out what its programs have mapped in `/out`.

@@ -25,7 +25,9 @@ mirror! {
     CAN_SHARE: u64 = 8;
     CAN_DOUBT: u64 = 16;
     CAN_TELL_DISK: u64 = 32;
-    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE | CAN_DOUBT | CAN_TELL_DISK;
+    CAN_GLANCE: u64 = 64;
+    CAPABILITIES: u64 =
+        CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE | CAN_DOUBT | CAN_TELL_DISK | CAN_GLANCE;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -55,6 +57,7 @@ mirror! {
     TASK_RUN: u32 = 0;
     TASK_SURVEY: u32 = 1;
     TASK_FLUSH: u32 = 2;
+    TASK_GLANCE: u32 = 3;
 
     STATUS_BUSY: u32 = 0;
     STATUS_PARKED: u32 = 1;
@@ -80,6 +83,7 @@ mirror! {
     FILE_CALL: u16 = 13;
     DOUBT: u16 = 14;
     DISK_WRITTEN: u16 = 15;
+    BORROWED: u16 = 16;
 
     SPIN_CUT: u32 = 0;
     SPIN_BURST: u32 = 1;
@@ -122,6 +126,7 @@ pub struct Head {
     pub catalog_at: AtomicU64,
     pub written_at: AtomicU64,
     pub write_epoch: AtomicU64,
+    pub ram_at: AtomicU64,
 }
 
 #[cfg(test)]
@@ -149,7 +154,7 @@ mod tests {
         }
         fields!(version cores memory flags task horizon next_bell cpu patience status);
         fields!(next_due inbox_at inbox_end outbox_end busy thaw waiter capabilities catalog_at);
-        fields!(written_at write_epoch);
+        fields!(written_at write_epoch ram_at);
         claim("sizeof(struct nl_channel)", &size_of::<Head>());
         claim("sizeof(struct nl_record)", &RECORD_SIZE);
         claim("offsetof(struct nl_record, size)", &8);

@@ -6,6 +6,7 @@
 
 mod bell;
 mod board;
+mod borrowed;
 mod channel;
 pub mod cpu;
 mod disk;
@@ -22,6 +23,7 @@ mod written;
 
 pub use bell::Bell;
 pub use board::{Board, Seat};
+pub use borrowed::Borrowed;
 pub use channel::{Channel, Machine, Status};
 pub use disk::Disk;
 pub use image::{Image, empty_ram, lay_out};

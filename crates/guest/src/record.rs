@@ -58,6 +58,7 @@ pub enum Body<'a> {
     Doubt(&'a [u8]),
     DiskWritten(Spans<'a>),
     Free(Spans<'a>),
+    Borrowed(Spans<'a>),
     Used(Used<'a>),
 }
 
@@ -163,6 +164,7 @@ fn body(kind: u16, port: u16, bytes: &[u8]) -> Result<Body<'_>, Corrupt> {
             Body::DiskWritten(Spans(bytes))
         }
         layout::FREE if bytes.len().is_multiple_of(SPAN_SIZE) => Body::Free(Spans(bytes)),
+        layout::BORROWED if bytes.len().is_multiple_of(SPAN_SIZE) => Body::Borrowed(Spans(bytes)),
         layout::USED if bytes.len() > USED_SIZE => Body::Used(Used {
             path: OsStr::from_bytes(&bytes[USED_SIZE..]).as_ref(),
             size: u64::from_le_bytes(bytes.as_chunks().0[0]),

@@ -1,5 +1,6 @@
 //! The parts of a guest's RAM that have changed since a reader last asked.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -12,8 +13,14 @@ use crate::sys::PAGE;
 
 /// By reader: so few frames are cheaper to read again than to fault on, so they stay open for some
 /// scans.
-const FEW_FRAMES: [u32; 2] = [512, 8192];
+const FEW_FRAMES: [u32; 2] = [2048, 8192];
 const OPEN_SCANS: u64 = 16;
+
+/// By reader: which of those closes them. A world's second look closes what start-up has written.
+const CLOSING_SCAN: [u64; 2] = [0, 2];
+
+/// The words that are not zero, by their first frame.
+type Bitmap = BTreeMap<u64, u64>;
 
 /// Each is told of every change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +34,7 @@ pub struct Written {
     board: Arc<Board>,
     guest: usize,
     /// By reader: a bit for each frame that it has yet to be told of, if it has asked before.
-    owed: [Option<Vec<u8>>; 2],
+    owed: [Option<Bitmap>; 2],
     is_rewound: bool,
     scans: u64,
 }
@@ -52,22 +59,26 @@ impl Written {
             return Ok(None);
         }
         let frames = usize::try_from(head.memory.load(Relaxed)).map_err(io::Error::other)? / PAGE;
-        let none = vec![0; (frames / 8).min(WRITTEN_SIZE)];
-        let (mut bits, at) = (none.clone(), self.board.written_at(self.guest));
-        self.board.file.read_exact_at(&mut bits, at)?;
+        let mut all = vec![[0; 8]; (frames / 64).min(WRITTEN_SIZE / 8)];
+        let at = self.board.written_at(self.guest);
+        self.board.file.read_exact_at(all.as_flattened_mut(), at)?;
+        let words = (0..)
+            .step_by(64)
+            .zip(all.iter().map(|it| u64::from_le_bytes(*it)));
+        let words = Vec::from_iter(words.filter(|it| it.1 != 0));
         self.scans += 1;
-        // The second scan closes what start-up has written.
-        let stays_open = self.scans % OPEN_SCANS != 2
-            && bits.iter().map(|it| it.count_ones()).sum::<u32>() <= FEW_FRAMES[reader as usize];
-        if bits != none && !stays_open || head.write_epoch.load(Relaxed) == 0 {
-            self.board.file.write_all_at(&none, at)?;
+        let stays_open = self.scans % OPEN_SCANS != CLOSING_SCAN[reader as usize]
+            && words.iter().map(|it| it.1.count_ones()).sum::<u32>() <= FEW_FRAMES[reader as usize];
+        if !words.is_empty() && !stays_open || head.write_epoch.load(Relaxed) == 0 {
+            all.fill([0; 8]);
+            self.board.file.write_all_at(all.as_flattened(), at)?;
             head.write_epoch.fetch_add(1, Relaxed);
         }
         for owed in self.owed.iter_mut().flatten() {
-            (owed.iter_mut().zip(&bits)).for_each(|(owed, new)| *owed |= new);
+            (words.iter()).for_each(|&(first, new)| *owed.entry(first).or_default() |= new);
         }
-        let owed = self.owed[reader as usize].replace(none);
-        Ok(owed.as_deref().map(ranges))
+        let owed = self.owed[reader as usize].replace(Bitmap::new());
+        Ok(owed.as_ref().map(ranges))
     }
 
     /// The next launch is on the same file, which [`Reader::Rewinding`] alone knows to have changed.
@@ -84,10 +95,10 @@ impl Written {
     }
 }
 
-fn ranges(bitmap: &[u8]) -> Vec<Range<u64>> {
+fn ranges(bitmap: &Bitmap) -> Vec<Range<u64>> {
     let mut all: Vec<Range<u64>> = Vec::new();
-    for (first, byte) in (0..).step_by(8).zip(bitmap).filter(|it| *it.1 != 0) {
-        for frame in (first..first + 8).filter(|it| byte >> (it % 8) & 1 != 0) {
+    for (&first, word) in bitmap {
+        for frame in (first..first + 64).filter(|it| word >> (it % 64) & 1 != 0) {
             let (start, end) = (frame * PAGE as u64, (frame + 1) * PAGE as u64);
             match all.last_mut() {
                 Some(last) if last.end == start => last.end = end,

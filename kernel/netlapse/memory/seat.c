@@ -115,7 +115,7 @@ static void lobby(void *unused)
 				nl_own_ram(false);
 		}
 		nl_follow_write_epoch();
-		if (!next)
+		if (!next && likely(nl_channel->task == NL_TASK_RUN))
 			nl_warm_up(here->program);
 		nl_switch_stack(&lobby_sp, machine_sp);
 		if (unlikely(nl_tracing))
@@ -123,6 +123,8 @@ static void lobby(void *unused)
 
 		next = host.next;
 		if (!next) {
+			if (unlikely(nl_channel->task == NL_TASK_GLANCE))
+				nl_report_loans();
 			nl_channel->waiter = here->pid;
 			nl_end_turn();
 		} else if (next->pid || !start(next)) {

@@ -12,7 +12,6 @@
 
 #define MOST_LOANS	128
 #define DENSE_START	SZ_4M
-#define READ_WRITE	(PROT_READ | PROT_WRITE)
 
 /* In no order. A guest that has any has one seat. */
 static struct {
@@ -28,7 +27,8 @@ static void *ram(u64 offset)
 
 static void map(u64 start, u64 end, int flags, int fd)
 {
-	long result = nl_map_over(ram(start), end - start, READ_WRITE, flags | MAP_NORESERVE, fd, start);
+	long result = nl_map_over(ram(start), end - start, nl_fresh_rights(), flags | MAP_NORESERVE, fd,
+				  start);
 
 	if (result < 0)
 		nl_die("cannot map the guest's memory (error %ld)", -result);
@@ -62,14 +62,43 @@ static bool is_blank(u64 at)
 	return !memchr_inv(ram(at), 0, PAGE_SIZE);
 }
 
-/* Blank pages stay holes. */
-static void copy(u64 start, u64 end)
+static void each_filled(u64 start, u64 end, void (*act)(u64 start, u64 end))
 {
 	for (u64 at = start; start < end; start = at += PAGE_SIZE) {
 		while (at < end && !is_blank(at))
 			at += PAGE_SIZE;
-		if (at > start && nl_host(pwrite64, NL_FD_RAM, ram(start), at - start, start) != at - start)
-			nl_die("the machine has no memory left for the guest");
+		if (at > start)
+			act(start, at);
+	}
+}
+
+static void write_out(u64 start, u64 end)
+{
+	if (nl_host(pwrite64, NL_FD_RAM, ram(start), end - start, start) != end - start)
+		nl_die("the machine has no memory left for the guest");
+}
+
+/* Blank pages stay holes. */
+static void copy(u64 start, u64 end)
+{
+	each_filled(start, end, write_out);
+}
+
+static void report(u64 start, u64 end)
+{
+	*(struct nl_span *)nl_emit_more(NL_BORROWED, sizeof(struct nl_span)) =
+		(struct nl_span){ start, end - start };
+}
+
+/* On a stack outside RAM. It leaves out what a copy would, but for the start, where holes count too. */
+void nl_report_loans(void)
+{
+	for (struct loan *loan = loans.list; loan < loans.list + loans.count; loan++) {
+		u64 middle = clamp_t(u64, DENSE_START, loan->start, loan->end);
+
+		if (middle > loan->start)
+			report(loan->start, middle);
+		each_filled(middle, loan->end, report);
 	}
 }
 

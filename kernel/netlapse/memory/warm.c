@@ -95,7 +95,7 @@ void nl_end_trace(void)
 {
 	struct profile *profile;
 
-	if (!protect(NL_RAM_AT, TRACED_BYTES, PROT_READ | PROT_WRITE))
+	if (!protect(NL_RAM_AT, TRACED_BYTES, nl_fresh_rights()))
 		nl_bare_call(__NR_exit_group, 3, 0, 0, 0, 0, 0);
 	/* A fault on the way here may have ended it. */
 	profile = xchg(&nl_tracing, NULL);
@@ -122,6 +122,7 @@ bool nl_trace_fault(unsigned long address, unsigned long ip)
 	trace.ip = ip;
 	trace.in_vain[page] = trace.lines[page] & line ? trace.in_vain[page] + 1 : 0;
 	trace.lines[page] |= line;
+	nl_note_written(page, 1);
 	if (trace.in_vain[page] < PATIENCE && trace.opened < ARRAY_SIZE(trace.open))
 		trace.open[trace.opened++] = address & PAGE_MASK;
 	if (++trace.faults == MOST_FAULTS ||
@@ -137,10 +138,8 @@ static void count_turns(struct profile *profile)
 	if (turns >= FIRST_SERIES && is_power_of_2(turns) && (ilog2(turns) - ilog2(FIRST_SERIES)) % 4 == 0)
 		profile->traces = TRACES;
 	/* Measured time would take in the faults. */
-	if (!profile->traces || nl_identity.speed || nl_channel->task != NL_TASK_RUN)
+	if (!profile->traces || nl_identity.speed)
 		return;
-	/* A trace leaves them open. */
-	nl_note_written(0, PHYS_PFN(TRACED_BYTES));
 	nl_tracing = profile;
 	if (!protect(NL_RAM_AT, TRACED_BYTES, PROT_NONE))
 		nl_end_trace();

@@ -36,7 +36,6 @@ void nl_follow_write_epoch(void)
 {
 	if (likely(nl_write_epoch == nl_channel->write_epoch))
 		return;
-	nl_own_ram(false);
 	nl_unmap_frames();
 	nl_host(munmap, VMALLOC_START, VMALLOC_END - VMALLOC_START);
 	if ((!nl_write_epoch && nl_map_over(written, NL_WRITTEN_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -45,6 +44,12 @@ void nl_follow_write_epoch(void)
 		nl_die("cannot follow the writes to the guest's memory");
 	nl_write_epoch = nl_channel->write_epoch;
 	openings = 0;
+}
+
+/* Those of a new mapping of RAM, where a fault opens each frame that is followed. */
+int nl_fresh_rights(void)
+{
+	return nl_write_epoch ? PROT_READ : PROT_READ | PROT_WRITE;
 }
 
 void nl_note_written(unsigned long pfn, unsigned long count)

@@ -11,7 +11,7 @@ use super::{Live, home};
 use crate::index::absent_from;
 use crate::memory::subtract;
 use crate::table::whole_blocks;
-use crate::{Hash, HostId, Memory, Page, Result, Table, scan};
+use crate::{Hash, HostId, Memory, Page, Part, Result, Table, parallel, scan};
 
 /// The pages of so many bytes of addresses have one `lot`.
 const LOT: u64 = 256 << 10;
@@ -62,14 +62,17 @@ impl Memory for Within<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
         self.0.read_padded(address, buffer)
     }
+
+    fn read_parts(&self, parts: Vec<Part<'_>>) -> Result<()> {
+        self.0.read_parts(parts)
+    }
 }
 
 impl Live {
     /// The part of [`Live::refresh`] that needs no other rank. If it fails, nothing has changed.
     pub fn scan(&mut self, looks: &[Look<'_>], threads: NonZeroUsize) -> Result<()> {
         let block = self.block;
-        let (mut covers, mut fresh) = (Vec::new(), Vec::new());
-        for look in looks {
+        let plans = parallel::map(threads, looks.iter().collect(), |look, _| {
             let covered = whole_blocks(look.memory.extents(), block);
             let known = match (self.members.get(&look.host), look.written) {
                 (Some(member), Some(written)) => {
@@ -82,26 +85,36 @@ impl Live {
                 _ => Vec::new(),
             };
             let unknown = subtract(covered.clone(), known.clone());
-            fresh.push(Within(look.memory, unknown));
-            covers.push((covered, known));
-        }
+            Ok((Within(look.memory, unknown), (covered, known)))
+        })?;
+        let (fresh, covers): (Vec<_>, Vec<_>) = plans.into_iter().unzip();
         let tables = scan(&fresh, block, threads)?;
-        for ((look, (covered, known)), table) in looks.iter().zip(covers).zip(tables) {
-            self.effort.pages_hashed += table.pages.len() as u64 + table.zero_pages;
-            let member = self.members.entry(look.host).or_default();
-            let mut pages = table.pages;
-            pages.extend(inside(&member.table.pages, &known));
+        let hashed = tables
+            .iter()
+            .map(|it| it.pages.len() as u64 + it.zero_pages);
+        self.effort.pages_hashed += hashed.sum::<u64>();
+        let jobs = looks.iter().zip(covers).zip(tables).collect();
+        let members = parallel::map(threads, jobs, |((look, (covered, known)), table), _| {
+            let old = self.table(look.host).map_or(&[][..], |it| &it.pages);
+            let (mut pages, stale) = sift(old, &known);
+            let gone = Vec::from_iter(absent_from(&table.pages, &stale).copied());
+            let new = Vec::from_iter(absent_from(&stale, &table.pages).copied());
+            pages.extend(table.pages);
             pages.sort_by_key(|page| page.address);
-            let changed = self.unsent.note(look.host, &member.table.pages, &pages);
             let blocks = covered.iter().map(|it| (it.end - it.start) / block.bytes());
             let zero_pages = blocks.sum::<u64>() - pages.len() as u64;
-            *member = Member {
+            let member = Member {
                 name: look.name.map(str::to_owned),
                 size: look.memory.size(),
                 table: Table { pages, zero_pages },
-                changed,
+                changed: new.len() as u64,
                 covered,
             };
+            Ok((look.host, member, gone, new))
+        })?;
+        for (host, member, gone, new) in members {
+            self.unsent.note(host, &gone, &new);
+            self.members.insert(host, member);
         }
         Ok(())
     }
@@ -118,9 +131,10 @@ impl Live {
     }
 }
 
-fn inside<'a>(pages: &'a [Page], ranges: &'a [Range<u64>]) -> impl Iterator<Item = &'a Page> {
+/// The pages inside the ranges, and the others.
+fn sift(pages: &[Page], ranges: &[Range<u64>]) -> (Vec<Page>, Vec<Page>) {
     let mut ranges = ranges.iter().peekable();
-    pages.iter().filter(move |page| {
+    pages.iter().partition(|page| {
         while ranges.next_if(|it| it.end <= page.address).is_some() {}
         ranges.peek().is_some_and(|it| it.contains(&page.address))
     })
@@ -134,11 +148,9 @@ impl Unsent {
         }
     }
 
-    /// Returns how many pages are new at their address.
-    fn note(&mut self, host: HostId, old: &[Page], new: &[Page]) -> u64 {
-        absent_from(new, old).for_each(|page| self.count(host, page, -1));
-        let added = absent_from(old, new).map(|page| self.count(host, page, 1));
-        added.fold(0, |count, ()| count + 1)
+    fn note(&mut self, host: HostId, gone: &[Page], new: &[Page]) {
+        gone.iter().for_each(|page| self.count(host, page, -1));
+        new.iter().for_each(|page| self.count(host, page, 1));
     }
 
     fn count(&mut self, host: HostId, page: &Page, gain: i32) {

@@ -1,15 +1,20 @@
 //! A host's memory, wherever it lives.
 
 mod file;
+mod overlay;
 mod process;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 pub use file::SparseFile;
+pub use overlay::Overlay;
 pub use process::{Mappings, Process};
 
 use crate::{Result, to_usize};
+
+/// A buffer, and the address that it is to be filled from.
+pub type Part<'a> = (u64, &'a mut [u8]);
 
 /// A sparse run of bytes. Whatever lies outside its extents counts as zeros, and is never read.
 pub trait Memory: Sync {
@@ -24,20 +29,34 @@ pub trait Memory: Sync {
 
     /// Like [`Memory::read`], for any range.
     fn read_padded(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
-        let end = address + buffer.len() as u64;
-        let extents = self.extents();
-        let extents = &extents[extents.partition_point(|it| it.end <= address)..];
-        let mut filled = 0;
-        for extent in extents.iter().take_while(|it| it.start < end) {
-            let from = to_usize(extent.start.saturating_sub(address));
-            let to = to_usize(extent.end.min(end) - address);
-            buffer[filled..from].fill(0);
-            self.read(address + from as u64, &mut buffer[from..to])?;
-            filled = to;
-        }
-        buffer[filled..].fill(0);
-        Ok(())
+        self.read_parts(vec![(address, buffer)])
     }
+
+    /// The same for many, which some memories read with one call.
+    fn read_parts(&self, parts: Vec<Part<'_>>) -> Result<()> {
+        let (inside, outside) = divide(parts, self.extents());
+        outside.into_iter().for_each(|it| it.1.fill(0));
+        inside.into_iter().try_for_each(|it| self.read(it.0, it.1))
+    }
+}
+
+/// Gives the pieces that lie inside the `ranges`, which are in order, and those outside.
+fn divide<'a>(parts: Vec<Part<'a>>, ranges: &[Range<u64>]) -> (Vec<Part<'a>>, Vec<Part<'a>>) {
+    let (mut inside, mut outside) = (Vec::with_capacity(parts.len()), Vec::new());
+    for (mut address, mut buffer) in parts {
+        while !buffer.is_empty() {
+            let next = ranges.get(ranges.partition_point(|it| it.end <= address));
+            let (end, side) = match next {
+                Some(next) if next.start <= address => (next.end, &mut inside),
+                _ => (next.map_or(u64::MAX, |it| it.start), &mut outside),
+            };
+            let length = buffer.len().min(to_usize(end - address));
+            let (piece, rest) = buffer.split_at_mut(length);
+            side.push((address, piece));
+            (address, buffer) = (address + length as u64, rest);
+        }
+    }
+    (inside, outside)
 }
 
 impl<M: Memory + ?Sized> Memory for &M {
@@ -51,6 +70,10 @@ impl<M: Memory + ?Sized> Memory for &M {
 
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
         (**self).read(address, buffer)
+    }
+
+    fn read_parts(&self, parts: Vec<Part<'_>>) -> Result<()> {
+        (**self).read_parts(parts)
     }
 }
 

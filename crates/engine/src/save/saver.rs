@@ -20,7 +20,7 @@ use super::{blobs, files};
 use crate::jobs::command_name;
 use crate::kinds::is_measured;
 use crate::options::Options;
-use crate::sim::{Sim, Snapshot, Survey, Used};
+use crate::sim::{Sim, Snapshot, Used};
 use crate::sink::layout::{files_folder, host_folder, stream_name};
 use crate::sink::{Home, HostFolders};
 use crate::tracking::{self, Rams, Tracker};
@@ -129,11 +129,11 @@ impl<'a> Saver<'a> {
     }
 
     fn save(&self, sim: &mut Sim<'_>, archive: &mut dyn Archive) -> Result<Saved, Ending> {
-        let Survey { free, used } = sim.survey()?;
+        let mut survey = sim.survey()?;
         self.recorder.audit(&|| false)?;
-        let whole = archive.gather(sim, used)?;
+        let whole = archive.gather(sim, std::mem::take(&mut survey.used))?;
         let (rams, tracker, schedule) = (Rams::of(sim), &self.tracker, &self.options.checkpoints);
-        let (memories, mut pages) = (rams.memories(free)?, tracker.pages());
+        let (memories, mut pages) = (rams.memories(survey)?, tracker.pages());
         pages.is_tracking |= schedule.on_demand || schedule.after(sim.now) <= sim.scenario.until;
         tracker.scan_all(&mut pages, sim, &memories)?;
         let (fleet, mut images) = (&sim.fleet, content::Snapshot::new(sim.now));

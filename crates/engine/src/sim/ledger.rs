@@ -124,7 +124,9 @@ impl Ledger<'_> {
             }
             Body::DiskWritten(_) => Ok(()),
             Body::Fatal(text) => Err(Fault::fatal(text)),
-            Body::Free(_) | Body::Used(_) => Err(Corrupt("it answered a survey unasked").into()),
+            Body::Free(_) | Body::Borrowed(_) | Body::Used(_) => {
+                Err(Corrupt("it answered a survey unasked").into())
+            }
         }
     }
 

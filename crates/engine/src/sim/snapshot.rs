@@ -1,11 +1,12 @@
 //! A simulation at one instant, between two windows, and the way back to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 
-use netlapse_guest::{Body, Corrupt, Ram};
+use netlapse_guest::{Body, Borrowed, Channel, Corrupt, Ram};
 use netlapse_net::Network;
 use netlapse_outcome::Ending;
 use netlapse_scenario::NodeId;
@@ -36,6 +37,8 @@ pub struct Memories {
 pub struct Survey {
     /// By host: the parts of its RAM that hold nothing.
     pub free: Vec<Vec<Range<u64>>>,
+    /// The clones that still borrow from their templates.
+    pub borrowers: BTreeMap<NodeId, Borrowed>,
     pub used: Used,
 }
 
@@ -43,24 +46,43 @@ pub struct Survey {
 pub type Used = BTreeSet<(OsString, u64, i64)>;
 
 impl Sim<'_> {
-    /// It changes nothing in the guests.
+    /// It changes nothing in the guests. Afterwards each RAM file is the whole machine.
     pub fn survey(&mut self) -> Result<Survey, Ending> {
+        self.ask_all(Channel::open_survey)
+    }
+
+    /// The same, but clones go on borrowing, if this machine lets us look into their processes.
+    pub fn glance(&mut self) -> Result<Survey, Ending> {
+        self.ask_all(Channel::open_glance)
+    }
+
+    fn ask_all(&mut self, open: fn(&mut Channel)) -> Result<Survey, Ending> {
+        let mut loans = BTreeMap::<NodeId, Vec<_>>::new();
         let (hosts, mut used) = (self.hosts_on(), BTreeSet::new());
         let mut free = vec![Vec::new(); self.scenario.host_count()];
         let (fleet, mut ledger) = self.split();
         for &host in &hosts {
-            fleet.channels[host].open_survey();
+            open(&mut fleet.channels[host]);
         }
         fleet.take_turns(&hosts, &mut |host, record| {
             match record.body {
                 Body::Free(spans) => free[host].extend(spans.ranges()),
+                Body::Borrowed(spans) => loans.entry(host).or_default().extend(spans.ranges()),
                 Body::Used(it) => drop(used.insert((it.path.into(), it.size, it.modified))),
                 Body::Log(_) | Body::Fatal(_) => return ledger.enter(host, record),
                 _ => return Err(Corrupt("it ran during a survey").into()),
             }
             Ok(())
         })?;
-        Ok(Survey { free, used })
+        let open = |(host, spans): (NodeId, _)| Ok((host, fleet.channels[host].borrowed(spans)?));
+        match loans.into_iter().map(open).collect::<io::Result<_>>() {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => self.survey(),
+            borrowers => Ok(Survey {
+                free,
+                borrowers: borrowers?,
+                used,
+            }),
+        }
     }
 
     /// Everything before now must have been done, and nothing else. The RAM and disks that go with

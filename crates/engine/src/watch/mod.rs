@@ -2,6 +2,7 @@
 
 mod desk;
 
+use std::cell::LazyCell;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
@@ -19,6 +20,9 @@ use desk::{Desk, Reply};
 
 pub use desk::{SOCKET, ask_about_memory};
 
+/// Programs write much as they start, and a scan before that would have them fault on every page.
+const SETTLING: Span = Span::from_secs(1);
+
 pub struct Watch {
     /// The next multiple of the interval. No horizon may pass it.
     pub due: Time,
@@ -27,8 +31,10 @@ pub struct Watch {
     /// `None` in a run of one process.
     team: Option<Arc<Team>>,
     pub question: Arc<Question>,
-    /// On the first rank, from the first scan on.
+    /// On the first rank, from its first turn on.
     desk: Option<Desk>,
+    /// From the first turn on. The desk waits to hear of the first scan.
+    herald: Option<mpsc::Sender<()>>,
     /// The real times of the last multiple and the last scan.
     passed: Duration,
     scanned: Duration,
@@ -50,7 +56,7 @@ impl Question {
 }
 
 impl Watch {
-    /// The first scan is due at `start`. Without an interval, none ever is.
+    /// The first turn is due at `start`. Without an interval, none ever is.
     pub fn new(
         every: Option<Span>,
         start: Time,
@@ -64,6 +70,7 @@ impl Watch {
             team,
             question: Arc::default(),
             desk: None,
+            herald: None,
             passed: Duration::ZERO,
             scanned: Duration::ZERO,
             account: Watched::default(),
@@ -79,6 +86,13 @@ impl Watch {
     pub fn take_turn(&mut self, sim: &mut Sim<'_>, out: &Path) -> Result<(), Ending> {
         let (every, began) = (self.every.as_nanos(), cpu::clock());
         self.due = sim.now + Span::from_nanos(every - sim.now.as_nanos() % every);
+        if self.herald.is_none() {
+            let (herald, news) = mpsc::channel();
+            (self.herald, self.due) = (Some(herald), self.due.min(sim.now + SETTLING));
+            let desk = sim.share.is_first().then(|| self.open_desk(out, news));
+            self.desk = desk.transpose()?;
+            return Ok(());
+        }
         // A run that outpaces the clock would do little but scan.
         let gap = began - std::mem::replace(&mut self.passed, began);
         let can_wait = began - self.scanned + gap <= Duration::from_nanos(every);
@@ -90,16 +104,17 @@ impl Watch {
         {
             return Ok(());
         }
-        let (free, tracker) = (sim.survey()?.free, &self.tracker);
+        let (survey, tracker) = (sim.glance()?, &self.tracker);
         let (rams, mut pages) = (Rams::of(sim), tracker.pages());
-        tracker.scan_all(&mut pages, sim, &rams.memories(free)?)?;
+        tracker.scan_all(&mut pages, sim, &rams.memories(survey)?)?;
         match &self.team {
             Some(team) => pages.live.publish(&**team)?,
             None => pages.live.publish(&Alone)?,
         }
         drop(pages);
-        if self.account.scans == 0 && sim.share.is_first() {
-            self.desk = Some(self.open_desk(out)?);
+        if let Some(herald) = self.herald.as_ref().filter(|_| self.account.scans == 0) {
+            // Only the first rank listens.
+            let _ = herald.send(());
         }
         let ended = sim.fleet.crew.end_pause();
         (self.passed, self.scanned) = (ended, ended);
@@ -109,11 +124,13 @@ impl Watch {
     }
 
     /// One process answers at once, whatever its guests do. Ranks have to meet.
-    fn open_desk(&self, out: &Path) -> Result<Desk, Ending> {
+    fn open_desk(&self, out: &Path, news: mpsc::Receiver<()>) -> Result<Desk, Ending> {
         let (tracker, is_alone) = (self.tracker.clone(), self.team.is_none());
         let question = Arc::downgrade(&self.question);
+        let first_scan = LazyCell::new(move || news.recv().ok());
         Desk::open(out, move |query| {
             tracker.unpin();
+            (*first_scan)?;
             if is_alone {
                 let pages = tracker.pages();
                 return Some((pages.time, pages.live.answer(&Alone, &query).ok()??));
@@ -138,7 +155,7 @@ impl Watch {
 
     /// Takes no more questions, and gives this rank's account.
     pub fn close(&mut self) -> Option<Watched> {
-        self.desk = None;
+        (self.desk, self.herald) = (None, None);
         let effort = self.tracker.pages().live.effort;
         self.is_on().then_some(Watched {
             interval_seconds: self.every.as_secs_f64(),

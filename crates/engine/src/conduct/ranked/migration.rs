@@ -123,10 +123,10 @@ impl Peers<'_> {
         hosts: &[Move],
     ) -> Result<Result<Rebuilt, String>, Ending> {
         let (team, sim, tracker) = (self.team, &mut run.sim, &run.tracker);
-        let (free, mut leaving) = (sim.survey()?.free, self.leaving(hosts));
+        let (survey, mut leaving) = (sim.survey()?, self.leaving(hosts));
         let (rams, mut pages) = (Rams::of(sim), tracker.pages());
         let disks = sim.fleet.disks.clone();
-        let mut memories = rams.memories(free)?;
+        let mut memories = rams.memories(survey)?;
         let tenants = Tenants {
             hosts: memories.len() as u64,
             files: (memories.len() + disks.len()) as u64,
