@@ -12,7 +12,6 @@ use std::ops::Range;
 use std::path::Path;
 
 use netlapse_agent::deep::reach;
-use netlapse_guest::layout::CAN_TELL_DISK;
 use netlapse_guest::{Mapped, Pages, Reader, empty_ram};
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
@@ -45,7 +44,6 @@ impl Mark {
 impl Session<'_, '_> {
     /// It changes nothing. Pages that are as in `base` take no memory.
     pub fn mark(&mut self, base: Option<&Mark>) -> Result<Mark, Ending> {
-        let is_watched = self.run.options.is_watched;
         let (sim, none) = (&mut self.run.sim, Pages::default());
         let (mut free, home) = (sim.survey()?.free, self.run.home.path());
         let mut mark = Mark {
@@ -71,7 +69,7 @@ impl Session<'_, '_> {
         for (&host, disk) in &sim.fleet.disks {
             let base = base.and_then(|it| it.disks.get(&host)).unwrap_or(&none);
             let is_known = self.frames.disks.contains_key(&host);
-            let written = disk_writes(sim, host)?.filter(|_| is_known && is_watched);
+            let written = disk_writes(sim, host)?.filter(|_| is_known);
             let disk = mapped(&mut self.frames.disks, host, || disk.file().try_clone())?;
             mark.disks
                 .insert(host, disk.capture(written, Vec::new(), base)?);
@@ -88,7 +86,6 @@ impl Session<'_, '_> {
 
     /// What the run's sink was given stays as it is.
     pub fn rewind(&mut self, mark: &Mark) -> Result<(), Ending> {
-        let is_watched = self.run.options.is_watched;
         let (sim, frames, home) = (&mut self.run.sim, &mut self.frames, self.run.home.path());
         sim.fleet.kill();
         let undo = |&host: &NodeId| Ok((host, sim.fleet.undo(host)?));
@@ -105,8 +102,7 @@ impl Session<'_, '_> {
                 }
             }
             for (&host, disk) in &mut frames.disks {
-                let written = disk_writes(sim, host)?.filter(|_| is_watched);
-                disk.restore(written, &mark.disks[&host])?;
+                disk.restore(disk_writes(sim, host)?, &mark.disks[&host])?;
             }
             let mut rams = Vec::new();
             for &host in hosts {
@@ -126,7 +122,7 @@ impl Session<'_, '_> {
 
 /// Since the last call, if the host's kernel tells.
 fn disk_writes(sim: &Sim<'_>, host: NodeId) -> io::Result<Option<Vec<Range<u64>>>> {
-    let tells = sim.fleet.channels[host].capabilities() & CAN_TELL_DISK != 0;
+    let tells = sim.fleet.channels[host].tells_disk_writes();
     Ok(Some(sim.fleet.disks[&host].take_written()?).filter(|_| tells))
 }
 
