@@ -35,7 +35,7 @@ pub use radio::*;
 pub use sites::*;
 pub use traffic::*;
 
-pub const DEFAULT_UNTIL: netlapse_units::Span = netlapse_units::Span::from_secs(24 * 3_600);
+pub(crate) const DEFAULT_UNTIL: netlapse_units::Span = netlapse_units::Span::from_secs(24 * 3_600);
 
 /// An index into [`Scenario::nodes`].
 pub type NodeId = usize;
@@ -48,6 +48,8 @@ pub struct Scenario {
     pub folder: PathBuf,
     pub seed: u64,
     pub until: Time,
+    /// The file has no `until`.
+    pub is_open_ended: bool,
     /// The guests' calendar at time zero, in nanoseconds since 1970.
     pub date: i64,
     /// The scenario said `date: now`, so loading it again gives another run.

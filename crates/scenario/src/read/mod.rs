@@ -229,9 +229,10 @@ fn settings(fields: &Fields, path: &Path) -> Result<Scenario> {
         folder: folder(fields, path)?,
         seed: fields.or("seed", 1, |seed| seed.integer(0..=u64::MAX))?,
         until: Time::ZERO
-            + fields.or("until", crate::DEFAULT_UNTIL, |until| {
+            + fields.or("until", crate::model::DEFAULT_UNTIL, |until| {
                 until.positive_span("`until`")
             })?,
+        is_open_ended: fields.get("until").is_none(),
         date: fields.or("date", DEFAULT_DATE, date)?,
         date_is_now: fields.get("date").is_some_and(|date| date.is_word("now")),
         ip: fields.or("ip", IpVersion::V4, |ip| ip.choice(&versions))?,

@@ -23,6 +23,8 @@ saved! {
         folder: PathBuf,
         seed: u64,
         until: Time,
+        #[serde(default)]
+        is_open_ended: bool,
         date: i64,
         date_is_now: bool,
         ip: IpVersion,

@@ -4,7 +4,7 @@
 //! depends neither on windows nor on where the run was rewound to.
 
 use netlapse_engine::{Denial, Ending, Process, Session};
-use netlapse_scenario::{Command, DEFAULT_UNTIL, NodeId, quote};
+use netlapse_scenario::{Command, NodeId, quote};
 use netlapse_search::{Dice, Fault, Kind, Plan, Terms};
 use netlapse_units::{Span, Time};
 
@@ -48,10 +48,6 @@ pub struct Errand {
 }
 
 impl Errand {
-    pub fn is_driver(&self) -> bool {
-        !matches!(self.role, Role::Check | Role::Eventually | Role::Finally)
-    }
-
     /// Its host, and what it is called in every timeline.
     pub fn identity(&self, setting: &Setting) -> (String, String) {
         (
@@ -168,7 +164,7 @@ impl Course {
         let is_opening = self.harness.is_none() && self.has_test_commands();
         let is_spared = is_opening
             || fault.at < self.witness.truce
-            || self.running(session).contains(&Role::First);
+            || self.running(session).any(|it| it.role == Role::First);
         if (fault.is_reseed() || !is_spared)
             && self.add(session, fault.events(setting.scenario()))?
         {
@@ -234,13 +230,12 @@ impl Course {
             }
         }
 
-        let is_open_ended = until == Time::ZERO + DEFAULT_UNTIL;
+        let is_open_ended = setting.scenario().is_open_ended;
         let must_end = |it: &(String, String)| norm.is_none_or(|norm| !norm.endless.contains(it));
-        let (outcomes, running) = (session.outcomes(), self.running(session));
+        let outcomes = session.outcomes();
         let tasks = running_tasks(&outcomes).filter(|it| !is_open_ended || must_end(it));
         let mut awaited = Vec::from_iter(tasks);
-        let is_checking = |it: &Role| matches!(it, Role::Check | Role::Eventually | Role::Finally);
-        let is_checking = running.iter().any(is_checking);
+        let is_checking = self.running(session).any(|it| it.role.checks());
         let has_more = self.harness.as_ref().is_some_and(|it| !it.is_over());
         let is_batch =
             terms.daemon_hosts.is_empty() && setting.scenario().explore.checks.is_empty();
@@ -264,8 +259,9 @@ impl Course {
         if now < deadline && now + TICK + LAST_STEP < until {
             return Ok(Next::GoOn);
         }
-        let errands = self.errands.iter().filter(|it| has_more && it.is_driver());
-        let unended = errands.filter(|it| session.progression(it.process).ended.is_none());
+        let unended = self
+            .running(session)
+            .filter(|it| has_more && !it.role.checks());
         awaited.extend(unended.map(|it| it.identity(setting)));
         let is_overdue = norm.is_some() && awaited.iter().any(must_end);
         self.unended = awaited;
@@ -286,13 +282,9 @@ impl Course {
         self.pass(session, setting, at).map(|()| Next::Over)
     }
 
-    fn running(&self, session: &Session) -> Vec<Role> {
+    fn running(&self, session: &Session) -> impl Iterator<Item = &Errand> {
         let is_running = |it: &&Errand| session.progression(it.process).ended.is_none();
-        self.errands
-            .iter()
-            .filter(is_running)
-            .map(|it| it.role)
-            .collect()
+        self.errands.iter().filter(is_running)
     }
 
     fn start_commands(
@@ -309,7 +301,7 @@ impl Course {
         };
         let was_crashed = |it: &Errand| session.progression(it.process).was_crashed();
         let standing = Standing {
-            running: self.running(session),
+            running: self.running(session).map(|it| it.role).collect(),
             lost_any: self.errands.iter().any(was_crashed),
             may_drive: now < terms.calm,
             is_settled: now >= terms.verdict,
@@ -322,8 +314,7 @@ impl Course {
                 }
             }
             Move::KillAll => {
-                let is_busy = |it: &&Errand| session.progression(it.process).ended.is_none();
-                let busy = self.errands.iter().filter(is_busy);
+                let busy = self.running(session);
                 let hosts = Vec::from_iter(busy.map(|it| quote(&setting.names[it.process.host])));
                 self.add(
                     session,

@@ -18,6 +18,13 @@ pub enum Role {
     Check,
 }
 
+impl Role {
+    /// The others drive the system.
+    pub fn checks(self) -> bool {
+        matches!(self, Self::Check | Self::Eventually | Self::Finally)
+    }
+}
+
 const PREFIXES: [(&str, Role); 7] = [
     ("first_", Role::First),
     ("parallel_driver_", Role::Parallel),

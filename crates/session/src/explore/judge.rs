@@ -55,7 +55,7 @@ pub fn judge(
         let identity = errand.map_or_else(own, |it| it.identity(setting));
         // A driver must end only where it keeps `finally_` from running.
         let is_free =
-            errand.is_some_and(|it| it.is_driver() && !course.unended.contains(&identity));
+            errand.is_some_and(|it| !it.role.checks() && !course.unended.contains(&identity));
         let may_go_on = process.is_pending && (norm.endless.contains(&identity) || is_free);
         let miss = describe(process, errand, course, setting);
         let miss = miss.filter(|_| !may_go_on && !is_excused(process, &course.faults, setting));
