@@ -20,6 +20,8 @@ pub struct Cpus {
     pub most: usize,
     /// The user chose `most`, so it holds whatever the load.
     pub fixed: bool,
+    /// Its speed depends on other threads or programs, from which spinning takes a CPU.
+    pub has_neighbours: bool,
 }
 
 impl Cpus {
@@ -36,6 +38,7 @@ impl Cpus {
             quota: quota.min(allowed.len()),
             most: asked.unwrap_or(quota.min(MOST_WORKERS)),
             fixed: asked.is_some_and(|count| count > 1),
+            has_neighbours: false,
             claim,
             allowed,
         }
@@ -94,6 +97,7 @@ mod tests {
             quota: 3,
             most,
             fixed,
+            has_neighbours: false,
         }
     }
 

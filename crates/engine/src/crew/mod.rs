@@ -50,7 +50,6 @@ pub struct Crew {
     next_home: usize,
     lopsided: u32,
     manager: Option<Manager>,
-    has_neighbours: bool,
     /// The monotonic clock when the last turns ended.
     pub clock: Duration,
     pub turns: u64,
@@ -76,7 +75,6 @@ impl Crew {
             next_home: 0,
             lopsided: 0,
             manager: None,
-            has_neighbours: false,
             clock: cpu::clock(),
             turns: 0,
             widest: 1,
@@ -116,16 +114,15 @@ impl Crew {
         if !self.cpus.fixed {
             let guests = self.floor.homes.len();
             let mut manager = Manager::new(self.staffing, guests, self.seats.len());
-            if self.has_neighbours {
+            if self.cpus.has_neighbours {
                 manager.never_run_apart();
             }
             self.manager = Some(manager);
         }
     }
 
-    /// For a run whose speed depends on other threads or programs, from which spinning takes a CPU.
     pub fn mind_neighbours(&mut self) {
-        self.has_neighbours = true;
+        self.cpus.has_neighbours = true;
         self.manage();
     }
 

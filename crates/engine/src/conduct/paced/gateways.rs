@@ -89,7 +89,7 @@ impl Outside {
     pub fn start(&mut self, sim: &mut Sim<'_>) {
         netlapse_gateway::wake_promptly();
         sim.keep_relays();
-        if !self.is_empty() {
+        if !self.is_empty() && sim.scenario.gateways.iter().any(|it| it.replaces_host()) {
             sim.fleet.crew.mind_neighbours();
         }
         for (gateway, boot) in self.gateways.iter_mut().zip(&mut self.boots) {
