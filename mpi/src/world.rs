@@ -22,8 +22,9 @@ const MORE_PATIENCE: u32 = 25;
 /// When a rank dies, `mpirun` sends the others SIGTERM, and SIGKILL a second later.
 const LAST_PATIENCE: u32 = 3;
 
-/// How long a wait offers the CPU to others before it sleeps.
-const YIELDING: Duration = Duration::from_micros(500);
+/// How long a wait offers the CPU to others before it sleeps. A CPU that has slept wakes late and
+/// cold, so this outlasts an uneven round.
+const YIELDING: Duration = Duration::from_millis(10);
 
 /// A sleep lasts this fraction of the wait so far, up to a limit.
 const SLEEP_DIVISOR: u32 = 16;

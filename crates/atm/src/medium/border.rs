@@ -177,7 +177,8 @@ impl Medium {
             let Some(first) = port.wire.front().map(|it| Time::from_nanos(it.time)) else {
                 continue;
             };
-            let mut bytes = Vec::with_capacity(PACKED * port.wire.len());
+            let payloads = port.wire.iter().filter(|it| it.has(Cell::STORED)).count();
+            let mut bytes = Vec::with_capacity(PACKED * port.wire.len() + PAYLOAD * payloads);
             for cell in &mut port.wire {
                 bytes.extend_from_slice(&pack(*cell));
                 if cell.has(Cell::STORED) {
