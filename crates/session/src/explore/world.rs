@@ -14,10 +14,15 @@ use super::setting::Setting;
 
 /// Beyond the first mark. No result depends on which marks there are.
 const MOST_BYTES: usize = 512 << 20;
-const MOST_MARKS: usize = 64;
+const MOST_MARKS: usize = 16;
+
+/// Marks may cost as much time as they have saved, and this part of the rest.
+const VENTURE: u32 = 100;
 
 struct Waypoint {
     time: Time,
+    /// The real time that it takes to get here from the first.
+    worth: Duration,
     mark: Mark,
     course: Course,
 }
@@ -29,7 +34,9 @@ pub struct World<'w, 'r, 'a> {
     opening: Option<String>,
     /// The one where faults begin, and then the others, most recently used last.
     waypoints: Vec<Waypoint>,
+    /// What the last mark took, and what further ones may.
     marking: Duration,
+    credit: Duration,
     /// Nothing has happened since the first of them.
     is_fresh: bool,
     pub course: Course,
@@ -48,6 +55,7 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
             setting,
             waypoints: Vec::new(),
             marking: Duration::ZERO,
+            credit: Duration::ZERO,
             is_fresh: true,
             course,
             effort: Effort {
@@ -73,7 +81,7 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
         }
         let is_used_once = self.setting.is_blind && matches!(job.goal, Goal::Run { .. });
         if self.waypoints.is_empty() && (!is_used_once || self.course.has_test_commands()) {
-            self.mark()?;
+            self.mark(Duration::ZERO)?;
         }
         match &job.goal {
             &Goal::Run { branch, .. } => self.play(&job.plan, branch, norm),
@@ -88,6 +96,8 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
         digest: &str,
         norm: Option<&Norm>,
     ) -> Result<Timeline, Ending> {
+        // Its timelines differ little from one another, so marks are sure to pay.
+        self.credit += self.marking * 4;
         let mut best = self.play(plan, plan.first().map_or(Time::ZERO, |it| it.at), norm)?;
         let cause = |it: &Timeline| it.failing.as_ref().map(|it| it.cause.clone());
         let wanted = cause(&best);
@@ -107,16 +117,17 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
     }
 
     fn play(&mut self, plan: &Plan, branch: Time, norm: Option<&Norm>) -> Result<Timeline, Ending> {
-        self.go_back(plan)?;
+        let saved = self.go_back(plan)?;
+        self.credit += saved;
         let (began, from, setting) = (Instant::now(), self.now(), self.setting);
         let mut queue = Queue(plan[self.course.faults.len()..].to_vec());
         let next = loop {
             let now = self.now();
             if (now..now + TICK).contains(&branch)
                 && now > from
-                && began.elapsed() > 2 * self.marking
+                && self.marking < self.credit.min(began.elapsed())
             {
-                self.mark()?;
+                self.mark(saved + began.elapsed())?;
             }
             (self.course).advance(self.session, setting, &mut queue, now + TICK)?;
             match (self.course).tick(self.session, setting, (&self.terms, norm), &queue.0)? {
@@ -125,6 +136,7 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
             }
         };
         self.effort.simulated += self.now() - from;
+        self.credit += began.elapsed() / VENTURE;
         if let Next::Instead(plan) = next {
             return self.play(&plan, branch, norm);
         }
@@ -139,9 +151,10 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
         judge(&self.course, self.session, setting, (outcome, norm))
     }
 
-    fn go_back(&mut self, plan: &Plan) -> Result<(), Ending> {
+    /// Returns the worth of the mark that it has gone to.
+    fn go_back(&mut self, plan: &Plan) -> Result<Duration, Ending> {
         if std::mem::take(&mut self.is_fresh) {
-            return Ok(());
+            return Ok(Duration::ZERO);
         }
         let fits = |it: &Waypoint| {
             plan[..plan.partition_point(|fault| fault.at < it.time)] == it.course.faults
@@ -159,17 +172,19 @@ impl<'w, 'r, 'a> World<'w, 'r, 'a> {
         self.session.rewind(&waypoint.mark)?;
         self.effort.rewinds += 1;
         self.effort.rewinding += began.elapsed();
-        Ok(())
+        Ok(waypoint.worth)
     }
 
-    fn mark(&mut self) -> Result<(), Ending> {
+    fn mark(&mut self, worth: Duration) -> Result<(), Ending> {
         let began = Instant::now();
         let mark = self
             .session
             .mark(self.waypoints.first().map(|it| &it.mark))?;
         self.marking = began.elapsed();
+        self.credit = self.credit.saturating_sub(self.marking);
         self.waypoints.push(Waypoint {
             time: self.now(),
+            worth,
             mark,
             course: self.course.clone(),
         });
