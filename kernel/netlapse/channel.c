@@ -12,10 +12,14 @@
 
 #define LINGER_ROUNDS 128
 
+/* In one turn, so that the engine still sees time pass. */
+#define MOST_STRIDES 64
+
 static u32 *own_bell __seat_state;
 
 static bool begun __host_state;
 static unsigned int patience __host_state;
+static unsigned int strides __host_state;
 
 /* The newest record of this turn. */
 static struct nl_record *newest __host_state;
@@ -90,12 +94,22 @@ void nl_await_turn(void)
 	nl_await(own_bell, patience);
 	patience = nl_channel->patience;
 	newest = NULL;
+	strides = 0;
 	begun = true;
 }
 
 void nl_end_turn(void)
 {
 	nl_ring(bell(nl_channel->next_bell));
+}
+
+/* For a machine with nothing to do before `due`. True if its turn now takes that in. */
+bool nl_stride(u64 due)
+{
+	if (due >= nl_channel->reach || nl_channel->outbox_end || strides++ == MOST_STRIDES)
+		return false;
+	nl_channel->horizon = due + min(nl_channel->stride, nl_channel->reach - due);
+	return true;
 }
 
 /* Stops the machine between two instructions, until it is to run again. */

@@ -35,7 +35,8 @@
 #define NL_CAN_DOUBT		16ULL	/* writes DOUBT records */
 #define NL_CAN_TELL_DISK	32ULL	/* writes DISK_WRITTEN records */
 #define NL_CAN_GLANCE		64ULL	/* takes NL_TASK_GLANCE */
-#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT | NL_CAN_TELL_DISK | NL_CAN_GLANCE)
+#define NL_CAN_STRIDE		128ULL	/* moves its horizon on, up to `reach` */
+#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT | NL_CAN_TELL_DISK | NL_CAN_GLANCE | NL_CAN_STRIDE)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -150,6 +151,13 @@ struct nl_channel {
 
 	/* Set by the kernel as it starts: where its processes have the RAM. */
 	__u64 ram_at;
+
+	/*
+	 * Set for each turn. While its outbox is empty, the guest may move
+	 * `horizon` on to `stride` after its next step, but not past `reach`.
+	 */
+	__u64 reach;
+	__u64 stride;
 };
 
 enum nl_kind {

@@ -55,6 +55,7 @@ void nl_ring(u32 *bell);
 void nl_await(u32 *bell, unsigned int patience);
 void nl_await_turn(void);
 void nl_end_turn(void);
+bool nl_stride(u64 due);
 void nl_park(enum nl_status status, u64 next_due);
 u64 nl_inbox_due(void);
 void nl_inbox_interrupt(void);

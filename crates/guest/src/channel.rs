@@ -55,6 +55,8 @@ pub struct Channel {
     /// No step of the guest's can come before this.
     next_due: u64,
     horizon: u64,
+    /// How far the guest may move that in this turn, or zero.
+    reach: u64,
     task: u32,
     /// When the present kernel was switched on. Its own times count from there.
     origin: u64,
@@ -86,6 +88,7 @@ impl Channel {
             inbox_end: 0,
             next_due: 0,
             horizon: 0,
+            reach: 0,
             task: layout::TASK_RUN,
             origin: 0,
         };
@@ -129,7 +132,8 @@ impl Channel {
 
     /// Forgets a guest that has been killed. Nothing is due until something is pushed.
     pub fn halt(&mut self) {
-        (self.inbox_end, self.next_due) = (0, layout::NEVER);
+        (self.inbox_end, self.next_due, self.reach) = (0, layout::NEVER, 0);
+        self.head().reach.store(0, Relaxed);
         self.head().thaw.store(0, Relaxed);
     }
 
@@ -200,6 +204,16 @@ impl Channel {
         self.reopen();
     }
 
+    /// Lets an open turn go on towards `reach`, by `stride` at a time, until the guest has something
+    /// to say.
+    pub fn extend(&mut self, reach: u64, stride: u64) {
+        if reach > self.horizon {
+            self.reach = reach;
+            self.head().reach.store(reach - self.origin, Relaxed);
+            self.head().stride.store(stride, Relaxed);
+        }
+    }
+
     /// Readies a turn in which the guest lists its free memory and changes nothing.
     pub fn open_survey(&mut self) {
         self.task = layout::TASK_SURVEY;
@@ -242,6 +256,7 @@ impl Channel {
         mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let end = self.head().outbox_end.load(Acquire);
+        self.end_extension()?;
         self.head().outbox_end.store(0, Relaxed);
         let end = offset(end, OUTBOX_SIZE).ok_or(Corrupt("its outbox overflowed"))?;
         let (turn, origin) = (self.next_due..self.horizon, self.origin);
@@ -257,6 +272,23 @@ impl Channel {
                 return Err(Corrupt("a record's time lies outside its turn").into());
             }
             visit(record)?;
+        }
+        Ok(())
+    }
+
+    fn end_extension(&mut self) -> Result<(), Corrupt> {
+        let reach = std::mem::take(&mut self.reach);
+        if reach > 0 {
+            self.head().reach.store(0, Relaxed);
+            let reached = self
+                .head()
+                .horizon
+                .load(Relaxed)
+                .saturating_add(self.origin);
+            if !(self.horizon..=reach).contains(&reached) {
+                return Err(Corrupt("it moved its horizon out of bounds"));
+            }
+            self.horizon = reached;
         }
         Ok(())
     }

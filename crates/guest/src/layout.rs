@@ -26,8 +26,9 @@ mirror! {
     CAN_DOUBT: u64 = 16;
     CAN_TELL_DISK: u64 = 32;
     CAN_GLANCE: u64 = 64;
-    CAPABILITIES: u64 =
-        CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE | CAN_DOUBT | CAN_TELL_DISK | CAN_GLANCE;
+    CAN_STRIDE: u64 = 128;
+    CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE | CAN_DOUBT
+        | CAN_TELL_DISK | CAN_GLANCE | CAN_STRIDE;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -127,6 +128,8 @@ pub struct Head {
     pub written_at: AtomicU64,
     pub write_epoch: AtomicU64,
     pub ram_at: AtomicU64,
+    pub reach: AtomicU64,
+    pub stride: AtomicU64,
 }
 
 #[cfg(test)]
@@ -154,7 +157,7 @@ mod tests {
         }
         fields!(version cores memory flags task horizon next_bell cpu patience status);
         fields!(next_due inbox_at inbox_end outbox_end busy thaw waiter capabilities catalog_at);
-        fields!(written_at write_epoch ram_at);
+        fields!(written_at write_epoch ram_at reach stride);
         claim("sizeof(struct nl_channel)", &size_of::<Head>());
         claim("sizeof(struct nl_record)", &RECORD_SIZE);
         claim("offsetof(struct nl_record, size)", &8);

@@ -267,7 +267,12 @@ impl Network {
     /// Every delivery to the host before this time is known, whatever is sent from `now` on.
     /// It is later than `now`. An earlier answer stays true, and may be the larger one.
     pub fn horizon(&self, host: NodeId) -> Time {
-        earliest(self.media_of(host).map(|it| it.horizon(host, self.now())))
+        self.horizon_if_quiet(host, self.now())
+    }
+
+    /// The same, if no host sends and the network has no work before `until`.
+    pub fn horizon_if_quiet(&self, host: NodeId, until: Time) -> Time {
+        earliest(self.media_of(host).map(|it| it.horizon(host, until)))
     }
 
     /// A horizon that holds for all hosts.

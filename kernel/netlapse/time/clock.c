@@ -67,7 +67,7 @@ static void wait_for_step(struct nl_core *self)
 				first = core;
 			}
 		}
-		if (due < nl_channel->horizon)
+		if (due < nl_channel->horizon || nl_stride(due))
 			break;
 		nl_park(NL_STATUS_PARKED, due);
 		if (unlikely(nl_clock.now < nl_channel->thaw))

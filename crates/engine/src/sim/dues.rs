@@ -21,6 +21,12 @@ impl Dues {
         self.nodes[1]
     }
 
+    pub fn earliest_but(&self, host: usize) -> Time {
+        let nodes = std::iter::successors(Some(self.first_leaf + host), |it| Some(it / 2));
+        let siblings = nodes.take_while(|&it| it > 1).map(|it| self.nodes[it ^ 1]);
+        siblings.fold(Time::MAX, Time::min)
+    }
+
     pub fn get(&self, host: usize) -> Time {
         self.nodes[self.first_leaf + host]
     }
@@ -76,6 +82,8 @@ mod tests {
                 dues.set(host, due);
                 list[host] = due;
                 assert_eq!(Some(&dues.earliest()), list.iter().min());
+                let others = (0..count).filter(|&it| it != host).map(|it| list[it]);
+                assert_eq!(dues.earliest_but(host), others.fold(Time::MAX, Time::min));
                 dues.before(edge, &mut found);
                 let expected: Vec<_> = (0..count).filter(|&host| list[host] < edge).collect();
                 assert_eq!(found, expected);

@@ -56,8 +56,7 @@ impl Sim<'_> {
     /// Runs each host that is due as far as it safely can.
     pub fn window(&mut self, brake: Brake) -> Result<(), Ending> {
         self.supervise()?;
-        let limit = self.state.supervisor.horizon(self.now);
-        let limit = limit.min(self.next_stop(brake, self.now));
+        let limit = self.limit(brake, self.now);
         let common = self.network.common_horizon().min(limit);
         let (mut due, edge) = (take(&mut self.due), self.splitter.cut(self.now, common));
         self.dues.before(edge, &mut due);
@@ -67,10 +66,32 @@ impl Sim<'_> {
             let horizon = self.splitter.cut(self.dues.get(host), horizon);
             self.open(host, horizon)?;
         }
+        if let [host] = due[..] {
+            self.extend(host, brake);
+        }
         self.take_turns(&due)?;
         self.reckon(&due);
         self.due = due;
         Ok(())
+    }
+
+    /// A host that is due alone would have the next windows to itself too, for as long as it says
+    /// nothing. So it may take them in this turn.
+    fn extend(&mut self, host: NodeId, brake: Brake) {
+        let others = self.dues.earliest_but(host).min(self.network.next_event());
+        let others = others.max(self.now);
+        let reach = self.network.horizon_if_quiet(host, others);
+        let reach = reach.min(self.network.next_delivery(host));
+        let reach = (self.splitter).cut(self.now, reach.min(self.limit(brake, others)));
+        let stride = self.network.lookahead().min(brake.lead);
+        let stride = stride.min(self.state.supervisor.lead());
+        self.fleet.channels[host].extend(channel_time(reach), stride.as_nanos());
+    }
+
+    /// How far hosts may run, the network aside, if no fact comes before `now`.
+    fn limit(&self, brake: Brake, now: Time) -> Time {
+        let supervised = self.state.supervisor.horizon(now);
+        supervised.min(self.next_stop(brake, now))
     }
 
     /// The hosts that ran in the last window.
@@ -125,7 +146,7 @@ impl Sim<'_> {
 
     /// The earliest that the whole world may have to stand still, if no fact comes before `now`.
     fn next_stop(&self, brake: Brake, now: Time) -> Time {
-        let firing = self.state.supervisor.earliest_firing(now);
+        let firing = now + self.state.supervisor.shortest_fuse();
         self.next_event().min(brake.limit(now)).min(firing)
     }
 

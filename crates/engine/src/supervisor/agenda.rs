@@ -144,12 +144,14 @@ impl Supervisor {
 
     /// How far hosts may run, if no fact comes before `now`.
     pub fn horizon(&self, now: Time) -> Time {
-        let known = self.next_step().min(self.earliest_end(now));
-        let known = known.min(self.earliest_firing(now));
-        match self.undecided {
-            0 => known,
-            _ => known.min(now + REACTION),
-        }
+        self.next_step().min(self.end()).min(now + self.lead())
+    }
+
+    /// The least time from a fact to what it may cause.
+    pub fn lead(&self) -> Span {
+        let waits = [(self.undecided, REACTION), (self.unfinished, GRACE)];
+        let waits = waits.into_iter().filter(|it| it.0 > 0);
+        waits.fold(self.shortest_fuse(), |least, it| least.min(it.1))
     }
 
     /// The next action due at `now`. Every fact before then must have been observed.

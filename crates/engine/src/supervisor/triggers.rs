@@ -4,7 +4,7 @@
 //! by the time that the event is due, whichever host reported first.
 
 use netlapse_scenario::Scenario;
-use netlapse_units::Time;
+use netlapse_units::{Span, Time};
 
 use super::agenda::{Fuse, Supervisor};
 
@@ -23,10 +23,10 @@ impl Supervisor {
         *lit = lit.iter().copied().chain([(time, watch)]).min();
     }
 
-    /// The earliest that a line at `now` could set an event off.
-    pub fn earliest_firing(&self, now: Time) -> Time {
+    /// The least time from a line to an event that it sets off.
+    pub fn shortest_fuse(&self) -> Span {
         let awaited = self.fuses.iter().filter(|it| !it.is_spent);
-        awaited.map(|it| now + it.delay).min().unwrap_or(Time::MAX)
+        awaited.map(|it| it.delay).min().unwrap_or(Span::MAX)
     }
 
     /// The next that is known: its time, its trigger and its watch.
