@@ -7,7 +7,9 @@
 #include <linux/uaccess.h>
 #include <asm/futex.h>
 
-#include "../machine.h"
+#include "../code/sites.h"
+
+#define EXCERPT 256
 
 static __always_inline void *resident(unsigned long address, unsigned int access)
 {
@@ -49,25 +51,49 @@ static __always_inline void *writable(unsigned long address)
 	return kernel;
 }
 
+static void read_file(struct vm_area_struct *vma, void *to, size_t size, u64 offset)
+{
+	long got = nl_host_file_fd(file_inode(vma->vm_file));
+
+	/* The host cannot fault in a vmalloc page for us. */
+	memset(to, 0, size);
+	if (got >= 0)
+		got = nl_host(pread64, got, to, size, offset);
+	if (got < 0)
+		nl_die("cannot read %pD from this machine's files (error %ld)", vma->vm_file, -got);
+}
+
+/* A thread that is stepped has its code read one instruction at a time. */
+static const u8 *instruction_at(struct vm_area_struct *vma, u64 offset)
+{
+	static struct excerpt {
+		u64 file, start;
+		u8 bytes[EXCERPT + MAX_INSN_SIZE];
+	} excerpts[64] __seat_roomy;
+	struct excerpt *excerpt = &excerpts[offset / EXCERPT % ARRAY_SIZE(excerpts)];
+	u64 file = file_inode(vma->vm_file)->i_ino, start = ALIGN_DOWN(offset, EXCERPT);
+
+	if (excerpt->file != file || excerpt->start != start) {
+		read_file(vma, excerpt->bytes, sizeof(excerpt->bytes), start);
+		excerpt->file = file;
+		excerpt->start = start;
+	}
+	return excerpt->bytes + offset % EXCERPT;
+}
+
 /* Reads from the file, so that the view still needs no page table entries. */
 static bool read_view(void *to, unsigned long address, size_t size)
 {
 	struct vm_area_struct *vma = nl_find_view(current->mm, address);
-	long got;
 
 	if (!vma)
 		return false;
-	if (nl_view_is_at_hand(vma, address)) {
+	if (nl_view_is_at_hand(vma, address))
 		memcpy(to, (void *)address, size);
-		return true;
-	}
-	/* The host cannot fault in a vmalloc page for us. */
-	memset(to, 0, size);
-	got = nl_host_file_fd(file_inode(vma->vm_file));
-	if (got >= 0)
-		got = nl_host(pread64, got, to, size, nl_file_offset(vma, address));
-	if (got < 0)
-		nl_die("cannot read %pD from this machine's files (error %ld)", vma->vm_file, -got);
+	else if (size <= MAX_INSN_SIZE && vma->vm_flags & VM_EXEC)
+		memcpy(to, instruction_at(vma, nl_file_offset(vma, address)), size);
+	else
+		read_file(vma, to, size, nl_file_offset(vma, address));
 	return true;
 }
 
