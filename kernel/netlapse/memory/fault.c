@@ -73,12 +73,14 @@ int nl_fault(unsigned long address, unsigned int access, bool user)
 void nl_user_fault(unsigned long address, unsigned int access)
 {
 	struct thread_struct *thread = &current->thread;
+	void *frame;
 	int error;
 
 	access &= NL_FAULT_WRITE | NL_FAULT_FETCH;
 	if (address < TASK_SIZE && nl_refill(address, access))
 		return;
 
+	frame = nl_resident(address);
 	error = address < TASK_SIZE ? nl_fault(address, access, true) : -SEGV_MAPERR;
 	if (!error) {
 		if (unlikely(nl_schedule.random) && access & NL_FAULT_WRITE) {
@@ -89,6 +91,7 @@ void nl_user_fault(unsigned long address, unsigned int access)
 			thread->fresh_start = address & PAGE_MASK;
 			thread->fresh_end = thread->fresh_start + PAGE_SIZE;
 			thread->fresh_wanted = true;
+			thread->fresh_kept = frame && frame == nl_resident(address);
 		}
 		return;
 	}

@@ -151,6 +151,17 @@ bool nl_refill(unsigned long address, unsigned int access)
 	return refill_frames(current->mm, address, access);
 }
 
+/* For a page that has only become writable. False if the seat has no mapping of it. */
+static bool widen(unsigned long page)
+{
+	pte_t *entry = nl_find_pte(current->mm, page);
+
+	if (!entry || rights(*entry) != (PROT_READ | PROT_WRITE))
+		return false;
+	nl_note_written(pte_pfn(*entry), 1);
+	return !nl_host(mprotect, page, PAGE_SIZE, host_prot(current->mm, *entry));
+}
+
 /* Saves the signals that the pages of the last fault would bring. */
 void nl_map_fresh(void)
 {
@@ -158,6 +169,8 @@ void nl_map_fresh(void)
 	unsigned long at = thread->fresh_start, end = thread->fresh_end;
 
 	thread->fresh_end = 0;
+	if (xchg(&thread->fresh_kept, false) && widen(at))
+		return;
 	while (at < end) {
 		pte_t *entry = nl_find_pte(current->mm, at);
 		bool populate;

@@ -27,6 +27,7 @@ struct thread_struct {
 	/* Pages that the last fault made, to be mapped on the way out. */
 	unsigned long fresh_start, fresh_end;
 	bool fresh_wanted;		/* they will be touched, so populate them */
+	bool fresh_kept;		/* there is one, and it has the frame that it had */
 
 	/* Adjacent frames set aside for the pages of the fault in progress. */
 	struct page *stash;
