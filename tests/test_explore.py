@@ -147,6 +147,36 @@ def test_a_client_that_never_ends_is_waited_for_once(lab):
     assert "`2` on a still runs at" in result.stderr and found["virtual_seconds"] < 700
 
 
+def test_a_written_until_is_waited_for_even_if_it_is_the_default(lab):
+    scenario = {"until": "24h", "hosts": {"a": host(daemon("sleep 99999"), "sleep 900")}}
+    result, found = explore(lab, {**scenario, "explore": SHORT}, "--runs", "1", status=0)
+    assert "still runs" not in result.stderr and found["virtual_seconds"] > 900
+
+
+def test_a_rewind_undoes_all_that_was_done_in_out(lab):
+    before = """
+        cd /out; mkdir -p folder/inner gone
+        for it in same edited moved linked mode folder/inner/deep gone/too; do echo $it > $it; done
+        ln same twin; ln -s same sign"""
+    after = """
+        cd /out; echo E | dd of=edited conv=notrunc 2> /dev/null; mv moved folder/inner/deep
+        ln linked also; chmod +x mode; rm -r gone sign twin; echo > gone; mkdir sign
+        echo > sign/new"""
+    show = "cd /out; find . -printf '%p %y %m\\n' | sort; grep -r . | sort"
+    forget = "sync; echo 3 > /proc/sys/vm/drop_caches"
+    task = f"""{before}
+        ({show}) > /tmp/first; sleep 1.5; {forget}; ({show}) | cmp - /tmp/first || exit 7
+        {after}; sleep 1"""
+    checks = [{"host": "a", "cmd": "! test -e /tmp/hit"}]
+    trap = daemon("test -e /tmp/ran && touch /tmp/hit; touch /tmp/ran; sleep 9999")
+    scenario = {"hosts": {"a": host(trap, script(task))}}
+    scenario["explore"] = {**SHORT, "start": "1s", "faults": "kill", "check": checks}
+    # Shrinking rewinds, and the run from time zero must then leave the same in /out.
+    (finding,) = explore(lab, scenario, "--first")[1]["findings"]
+    assert finding["status"] == "confirmed" and finding["timeline"] > 0
+    assert "status 7" not in finding["detail"]
+
+
 def test_a_rewind_undoes_what_was_written_to_a_disk(lab):
     cmd = """
         echo >> /data/boots; test -e /data/f || seq 90000 > /data/f; sync

@@ -17,14 +17,14 @@ use super::path::RawPath;
 use crate::sink::tree;
 
 /// A folder comes before what it holds.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SavedEntry {
     /// From the output folder.
     path: RawPath,
     kind: Kind,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 enum Kind {
     Folder {
         mode: u32,
@@ -70,6 +70,10 @@ impl SavedEntry {
 
     pub fn is_file(&self) -> bool {
         matches!(self.kind, Kind::File { .. })
+    }
+
+    pub fn is_folder(&self) -> bool {
+        matches!(self.kind, Kind::Folder { .. })
     }
 
     /// Makes it under `out`. A file gets `size` bytes of zeros.

@@ -6,20 +6,17 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::path::Path;
 
-use netlapse_agent::deep::reach;
 use netlapse_guest::{Mapped, Pages, Reader, empty_ram};
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
 
+use super::kept_out::KeptOut;
 use super::session::Session;
-use crate::save::files::{self, SavedEntry};
 use crate::sim::{Memories, Sim, Snapshot};
-use crate::sink::layout::files_folder;
 
 /// It fits only the run that made it.
 #[derive(Debug)]
@@ -28,16 +25,14 @@ pub struct Mark {
     amended: Scenario,
     rams: BTreeMap<NodeId, Pages>,
     disks: BTreeMap<NodeId, Pages>,
-    /// What all hosts have in `/out`.
-    out: Vec<(SavedEntry, Option<Pages>)>,
+    out: KeptOut,
 }
 
 impl Mark {
     /// The memory that it takes beyond its base.
     pub fn own_bytes(&self) -> usize {
-        let files = self.out.iter().filter_map(|it| it.1.as_ref());
-        let all = self.rams.values().chain(self.disks.values()).chain(files);
-        all.map(|it| it.own_bytes).sum()
+        let all = self.rams.values().chain(self.disks.values());
+        all.map(|it| it.own_bytes).sum::<usize>() + self.out.own_bytes
     }
 }
 
@@ -51,7 +46,7 @@ impl Session<'_, '_> {
             amended: sim.amended().clone(),
             rams: BTreeMap::new(),
             disks: BTreeMap::new(),
-            out: Vec::new(),
+            out: KeptOut::capture(&home, sim.scenario, base.map(|it| &it.out))?,
         };
         for host in sim.hosts_on() {
             let base = base.and_then(|it| it.rams.get(&host)).unwrap_or(&none);
@@ -74,13 +69,6 @@ impl Session<'_, '_> {
             mark.disks
                 .insert(host, disk.capture(written, Vec::new(), base)?);
         }
-        for (_, node, _) in sim.scenario.hosts() {
-            for entry in files::list(&home, &files_folder("".as_ref(), &node.name))? {
-                let read = || open(&home.join(entry.path()))?.capture(None, Vec::new(), &none);
-                let pages = entry.is_file().then(read).transpose()?;
-                mark.out.push((entry, pages));
-            }
-        }
         Ok(mark)
     }
 
@@ -92,15 +80,7 @@ impl Session<'_, '_> {
         let written: io::Result<BTreeMap<_, _>> = mark.rams.keys().map(undo).collect();
         let mut written = written?;
         let recall = |sim: &Sim<'_>, hosts: &[NodeId]| {
-            for (_, node, _) in sim.scenario.hosts() {
-                fs::remove_dir_all(files_folder(&home, &node.name))?;
-            }
-            for (entry, pages) in &mark.out {
-                entry.make(&home, pages.as_ref().map_or(0, |it| it.size))?;
-                if let Some(pages) = pages {
-                    open(&home.join(entry.path()))?.restore(None, pages)?;
-                }
-            }
+            mark.out.restore(&home, sim.scenario)?;
             for (&host, disk) in &mut frames.disks {
                 disk.restore(disk_writes(sim, host)?, &mark.disks[&host])?;
             }
@@ -135,13 +115,4 @@ fn mapped(
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(new) => new.insert(Mapped::new(file()?)?),
     })
-}
-
-fn open(path: &Path) -> io::Result<Mapped> {
-    Mapped::new(
-        File::options()
-            .read(true)
-            .write(true)
-            .open(&*reach(path)?)?,
-    )
 }

@@ -2,6 +2,7 @@
 //!
 //! A stop is like an event: everything before its time has run, and nothing else has.
 
+mod kept_out;
 mod lines;
 mod marks;
 mod processes;
