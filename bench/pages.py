@@ -90,11 +90,14 @@ def _percent(part: float) -> str:
 
 def _cost(name: str, workload: Workload) -> Benchmark:
     def measure(runner: Runner) -> Iterator[Row]:
-        turns = [
-            [_summary(runner.run(workload, *flags)) for flags in ([], ["--watch-memory=2s"])]
-            for _ in range(runner.repeat)
-        ]
-        plain, watched = (min(runs, key=_running) for runs in zip(*turns, strict=True))
+        turns = []
+        for turn in range(runner.repeat):
+            order = -1 if turn % 2 else 1
+            both: list[list[str]] = [[], ["--watch-memory=2s"]]
+            turns.append([_summary(runner.run(workload, *it)) for it in both[::order]][::order])
+        added = [_running(watched) / _running(plain) - 1 for plain, watched in turns]
+        middle = statistics.median_high(added)
+        plain, watched = turns[added.index(middle)]
         if plain["digest"] != watched["digest"]:
             raise Failure(f"{workload.name} has another digest when it is watched")
         account = watched["watch_memory"]
@@ -104,7 +107,8 @@ def _cost(name: str, workload: Workload) -> Benchmark:
         yield Row(
             ["the scans' part of that", _percent(account["wall_seconds"] / _running(watched))]
         )
-        yield at_most(["the time added"], _running(watched) / _running(plain) - 1, 0.03, _percent)
+        yield at_most(["the time added, in the median pair of runs"], middle, 0.03, _percent)
+        yield Row(["in each pair", ", ".join(map(_percent, added))])
 
     return Benchmark(name, [workload], measure)
 
