@@ -89,7 +89,8 @@ def test_tunnels_on_two_ranks_are_joined_through_the_simulated_network(lab, dela
             for frame in frames:
                 sender.send_frame(frame)
             assert [receiver.recv(1 << 16)[8:] for _ in frames] == frames
-            assert time.monotonic() - began >= delay
+            # The ranks' clocks agree only as well as a message can show.
+            assert time.monotonic() - began >= delay - 0.001
         summary = stop(running)
     assert summary["ranks"]["placement"] == {"a": 1, "b": 0}
     tallies = [(it["name"], it["bytes_in"], it["bytes_out"]) for it in summary["gateways"]]

@@ -23,6 +23,9 @@ use crate::team::Team;
 /// The most real time in a round, and so about how long an idle rank leaves the others unheard.
 const LONGEST_ROUND: Duration = Duration::from_millis(10);
 
+/// A rank that is ahead comes first to each round, so its later readings are stale by just its lead.
+const FIRST_READINGS: usize = 16;
+
 pub struct Pacer {
     pace: Pace,
     outside: Outside,
@@ -61,6 +64,9 @@ impl Pacer {
         }
         let (now, real) = (run.sim.now, cpu::clock());
         self.clock = Clock::new(self.pace, now, real);
+        for _ in 0..FIRST_READINGS {
+            self.follow(team.share(self.reading())?.into_iter());
+        }
         (self.entry, self.reached, self.began, self.ended) = (now, now, real, real);
         Ok(())
     }
@@ -146,8 +152,9 @@ impl Pacer {
         }
         self.outside.read(sim)?;
         if self.outside.has_input() {
-            let latest = sim.now + self.pace.span(LONGEST_STEP);
-            self.entry = self.entry.max(self.clock.allows(cpu::clock()).min(latest));
+            let real = cpu::clock();
+            (self.clock).slip(sim.now + self.pace.span(LONGEST_STEP), real);
+            self.entry = self.entry.max(self.clock.allows(real));
         }
         Ok(())
     }
