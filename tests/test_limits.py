@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.scenarios import host, pair, python, script
-from tests.support import NETLAPSE, Lab, Running, require
+from tests.support import NETLAPSE, Lab, Running, require, wait_until
 
 
 def test_no_capability_is_needed(lab):
@@ -91,6 +91,21 @@ def test_a_scenario_beyond_the_machines_memory_is_refused(lab):
     result = lab.run({"hosts": {"node": node}}, status=3)
     assert "MiB of memory" in result.stderr
     assert result.summary["virtual_seconds"] == 0
+
+
+def test_a_run_that_outgrows_the_machines_memory_stops_cleanly(lab):
+    require("unshare")
+    info = lab.folder / "meminfo"
+    info.write_text("MemAvailable: 8000000 kB\n")
+    shown = ["sh", "-c", f'mount --bind {info} /proc/meminfo && exec "$@"', "sh"]
+    scenario = {"until": "1h", "hosts": {"a": host("echo kept; sleep 3000")}}
+    running = lab.start(scenario, "--pace=1", wrapper=["unshare", "-Urm", *shown])
+    output = running.out / "hosts/a/1.stdout"
+    wait_until(lambda: running.child.poll() is not None or (output.exists() and output.read_text()))
+    info.write_text("MemAvailable: 2048 kB\n")
+    result = running.finish(3)
+    assert "lack of memory: 2 MiB is left of this machine's available memory" in result.stderr
+    assert result.output("a", "1") == "kept\n" and result.summary["virtual_seconds"] > 0
 
 
 def test_the_limit_on_hosts_is_one_for_each_process(lab):
