@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.checkpoints import resume
-from tests.scenarios import host, iperf, pair, routed, server
+from tests.scenarios import host, iperf, pair, python, routed, server
 from tests.support import PROGRAMS, compile_program, installed, require
 
 NODES = ["node1", "node2", "node3", "node4"]
@@ -202,3 +202,12 @@ def test_the_real_date_is_declared_unrepeatable(lab):
     summary = lab.run({"date": "now", "hosts": {"a": host("true")}}).summary
     assert not summary["repeatable"]
     assert "date" in " ".join(summary["unrepeatable_because"])
+
+
+def test_a_silent_host_takes_many_windows_in_a_turn_and_still_answers_in_time(lab):
+    require("ping")
+    ticker = host(python("import time\nfor _ in range(2000): time.sleep(0.001)"))
+    result = lab.run(pair(ticker, host("ping -c 4 -i 0.3337 a"), delay="5us"))
+    assert result.summary["windows"] < 1000
+    times = [float(it) for it in re.findall(r"time=([\d.]+) ms", result.output("b", "1"))]
+    assert len(times) == 4 and max(times) < 0.1

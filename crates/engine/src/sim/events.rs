@@ -50,6 +50,7 @@ impl Sim<'_> {
         let event = &self.amended.events[self.state.events_done].clone();
         assert!(event.at == self.now, "an event was passed over");
         self.state.events_done += 1;
+        self.stirred = self.now;
         let changes = self.network.apply(event);
         let mut touched = self.act_on_hosts(event)?;
         self.pass_on(changes, &mut touched)?;

@@ -71,6 +71,8 @@ pub struct Sim<'a> {
     pub(super) dues: Dues,
     /// The hosts that ran in the last window.
     pub(super) due: Vec<NodeId>,
+    /// When an event or a step of the supervisor was last taken.
+    pub(super) stirred: Time,
     pub(super) splitter: Splitter,
     pub(super) patterns: Patterns,
     replaced: Vec<NodeId>,
@@ -109,6 +111,7 @@ impl<'a> Sim<'a> {
             is_open_ended: setup.is_open_ended,
             dues: Dues::new(scenario.host_count()),
             due: Vec::new(),
+            stirred: Time::ZERO,
             splitter: Splitter::new(setup.split_windows),
             patterns,
             replaced: scenario.replaced_hosts().collect(),

@@ -66,8 +66,9 @@ impl Sim<'_> {
             let horizon = self.splitter.cut(self.dues.get(host), horizon);
             self.open(host, horizon)?;
         }
-        if let [host] = due[..] {
-            self.extend(host, brake);
+        // What has happened at this instant may yet wake a host, or have a driver stop.
+        if let ([host], false) = (&due[..], self.stirred == self.now) {
+            self.extend(*host, brake);
         }
         self.take_turns(&due)?;
         self.reckon(&due);
@@ -78,6 +79,7 @@ impl Sim<'_> {
     /// A host that is due alone would have the next windows to itself too, for as long as it says
     /// nothing. So it may take them in this turn.
     fn extend(&mut self, host: NodeId, brake: Brake) {
+        self.note_deliveries();
         let others = self.dues.earliest_but(host).min(self.network.next_event());
         let others = others.max(self.now);
         let reach = self.network.horizon_if_quiet(host, others);
@@ -128,6 +130,9 @@ impl Sim<'_> {
 
     /// Starts and stops the jobs that are due now.
     pub fn supervise(&mut self) -> Result<(), Ending> {
+        if self.state.supervisor.next_step() <= self.now {
+            self.stirred = self.now;
+        }
         while let Some(action) = self.state.supervisor.take_action(self.now) {
             let (host, order) = match action {
                 Action::Start { host, number } => {
