@@ -19,7 +19,7 @@ pub struct Borrowed {
 }
 
 impl Borrowed {
-    /// Fails with `PermissionDenied` on a machine where no process may look into another.
+    /// Fails with `PermissionDenied` or `Unsupported` on a machine where no process may look into another.
     pub(crate) fn open(head: &Head, mut spans: Vec<Range<u64>>) -> io::Result<Self> {
         let memory = head.memory.load(Relaxed);
         spans.retain(|it| !it.is_empty() && it.end <= memory);

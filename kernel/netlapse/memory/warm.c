@@ -95,6 +95,8 @@ void nl_end_trace(void)
 {
 	struct profile *profile;
 
+	/* A fault from here on must close nothing again. */
+	WRITE_ONCE(trace.opened, 0);
 	if (!protect(NL_RAM_AT, TRACED_BYTES, nl_fresh_rights()))
 		nl_bare_call(__NR_exit_group, 3, 0, 0, 0, 0, 0);
 	/* A fault on the way here may have ended it. */

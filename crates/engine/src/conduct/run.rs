@@ -176,7 +176,7 @@ impl<'a> Run<'a> {
                 hidden,
                 now,
             ),
-            watch: Watch::new(options.watch_memory, now, tracker.clone(), team),
+            watch: Watch::new(options, now, tracker.clone(), team),
             tracker,
             next_move: Time::MAX,
             recorder,

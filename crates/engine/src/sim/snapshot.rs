@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io;
+use std::io::ErrorKind::{PermissionDenied, Unsupported};
 use std::ops::Range;
 
 use netlapse_guest::{Body, Borrowed, Channel, Corrupt, Ram};
@@ -76,7 +77,7 @@ impl Sim<'_> {
         })?;
         let open = |(host, spans): (NodeId, _)| Ok((host, fleet.channels[host].borrowed(spans)?));
         match loans.into_iter().map(open).collect::<io::Result<_>>() {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => self.survey(),
+            Err(error) if matches!(error.kind(), PermissionDenied | Unsupported) => self.survey(),
             borrowers => Ok(Survey {
                 free,
                 borrowers: borrowers?,

@@ -13,6 +13,7 @@ use netlapse_guest::cpu;
 use netlapse_outcome::{Ending, Watched};
 use netlapse_units::{Span, Time};
 
+use crate::options::Options;
 use crate::sim::Sim;
 use crate::team::Team;
 use crate::tracking::{Rams, Tracker};
@@ -27,6 +28,7 @@ pub struct Watch {
     /// The next multiple of the interval. No horizon may pass it.
     pub due: Time,
     every: Span,
+    settling: Span,
     tracker: Arc<Tracker>,
     /// `None` in a run of one process.
     team: Option<Arc<Team>>,
@@ -58,12 +60,19 @@ impl Question {
 impl Watch {
     /// The first turn is due at `start`. Without an interval, none ever is.
     pub fn new(
-        every: Option<Span>,
+        options: &Options,
         start: Time,
         tracker: Arc<Tracker>,
         team: Option<Arc<Team>>,
     ) -> Self {
+        let (every, paced) = (
+            options.watch_memory,
+            options
+                .pace
+                .map(|it| it.span(Duration::from_nanos(SETTLING.as_nanos()))),
+        );
         Self {
+            settling: paced.map_or(SETTLING, |it| it.min(SETTLING)),
             due: every.map_or(Time::MAX, |_| start),
             every: every.unwrap_or(Span::MAX),
             tracker,
@@ -88,7 +97,7 @@ impl Watch {
         self.due = sim.now + Span::from_nanos(every - sim.now.as_nanos() % every);
         if self.herald.is_none() {
             let (herald, news) = mpsc::channel();
-            (self.herald, self.due) = (Some(herald), self.due.min(sim.now + SETTLING));
+            (self.herald, self.due) = (Some(herald), self.due.min(sim.now + self.settling));
             let desk = sim.share.is_first().then(|| self.open_desk(out, news));
             self.desk = desk.transpose()?;
             return Ok(());
