@@ -11,13 +11,15 @@ use crate::Board;
 use crate::layout::{CAN_SHARE, WRITTEN_SIZE};
 use crate::sys::PAGE;
 
-/// By reader: so few frames are cheaper to read again than to fault on, so they stay open for some
-/// scans.
-const FEW_FRAMES: [u32; 2] = [2048, 8192];
-const OPEN_SCANS: u64 = 16;
+/// So few frames may be cheaper to read again than to fault on, so they stay open for some scans.
+const FEW_FRAMES: u32 = 8192;
 
-/// By reader: which of those closes them. A world's second look closes what start-up has written.
-const CLOSING_SCAN: [u64; 2] = [0, 2];
+/// Hashing closes them once it has read this many frames for each run of them, which is about what
+/// opening a run again costs in all of a guest's processes.
+const RUN_PRICE: u32 = 256;
+
+/// Rewinding closes them this often, and first at its second scan, for what start-up has written.
+const OPEN_SCANS: u64 = 16;
 
 /// The words that are not zero, by their first frame.
 type Bitmap = BTreeMap<u64, u64>;
@@ -37,6 +39,8 @@ pub struct Written {
     owed: [Option<Bitmap>; 2],
     is_rewound: bool,
     scans: u64,
+    /// The frames that have been told of for hashing since they were last closed.
+    rehashed: u32,
 }
 
 impl Written {
@@ -47,6 +51,7 @@ impl Written {
             owed: Default::default(),
             is_rewound: false,
             scans: 0,
+            rehashed: 0,
         }
     }
 
@@ -54,7 +59,8 @@ impl Written {
     /// reader's first call, and for a kernel that cannot tell. From then on the guest takes a fault
     /// for its first write to a frame after each call, bar a few frames that are told of again.
     pub fn take(&mut self, reader: Reader) -> io::Result<Option<Vec<Range<u64>>>> {
-        let head = self.board.head(self.guest);
+        let board = self.board.clone();
+        let head = board.head(self.guest);
         if head.capabilities.load(Relaxed) & CAN_SHARE == 0 {
             return Ok(None);
         }
@@ -66,10 +72,8 @@ impl Written {
             .step_by(64)
             .zip(all.iter().map(|it| u64::from_le_bytes(*it)));
         let words = Vec::from_iter(words.filter(|it| it.1 != 0));
-        self.scans += 1;
-        let stays_open = self.scans % OPEN_SCANS != CLOSING_SCAN[reader as usize]
-            && words.iter().map(|it| it.1.count_ones()).sum::<u32>() <= FEW_FRAMES[reader as usize];
-        if !words.is_empty() && !stays_open || head.write_epoch.load(Relaxed) == 0 {
+        if !self.may_stay_open(reader, &words) || head.write_epoch.load(Relaxed) == 0 {
+            self.rehashed = 0;
             all.fill([0; 8]);
             self.board.file.write_all_at(all.as_flattened(), at)?;
             head.write_epoch.fetch_add(1, Relaxed);
@@ -79,6 +83,23 @@ impl Written {
         }
         let owed = self.owed[reader as usize].replace(Bitmap::new());
         Ok(owed.as_ref().map(ranges))
+    }
+
+    fn may_stay_open(&mut self, reader: Reader, words: &[(u64, u64)]) -> bool {
+        let count =
+            |bits: fn(u64) -> u64| words.iter().map(move |it| bits(it.1).count_ones()).sum();
+        let (frames, runs): (u32, u32) = (count(|it| it), count(|it| it & !(it << 1)));
+        let is_cheaper = match reader {
+            Reader::Hashing => {
+                self.rehashed = self.rehashed.saturating_add(frames);
+                self.rehashed < runs.saturating_mul(RUN_PRICE)
+            }
+            Reader::Rewinding => {
+                self.scans += 1;
+                self.scans % OPEN_SCANS != 2
+            }
+        };
+        frames == 0 || frames <= FEW_FRAMES && is_cheaper
     }
 
     /// The next launch is on the same file, which [`Reader::Rewinding`] alone knows to have changed.
@@ -135,7 +156,7 @@ mod tests {
         assert_eq!(take(Reader::Hashing), Some(vec![(0, 1), (7, 10)]));
         assert_eq!(take(Reader::Rewinding), Some(vec![(9, 10)]));
         assert_eq!(take(Reader::Hashing), Some(vec![(9, 10)]));
-        let later = (0..OPEN_SCANS).map(|_| take(Reader::Hashing));
+        let later = (0..RUN_PRICE).map(|_| take(Reader::Hashing));
         assert_eq!(later.last(), Some(Some(vec![])));
     }
 }
