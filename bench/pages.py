@@ -41,6 +41,7 @@ def section(small: bool) -> Section:
     web = replace(catalogue.web(50 // shrink, 20 if small else 100), name="watched-web")
     benchmarks = [
         _cost("watch-gossip", catalogue.gossip("watched", 240 // shrink, 200 // shrink)),
+        _cost("watch-longer", catalogue.gossip("watched-longer", 240 // shrink, 1500 // shrink)),
         _cost("watch-web", web),
         _growth([_sharers(f"sharers-{it}", 4, it // shrink) for it in (25, 250)]),
         _migration(sharers),

@@ -1,6 +1,6 @@
 //! The hashes of the guests' pages, which checkpoints, the live index and migrations all use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::mem::take;
 use std::num::NonZeroUsize;
@@ -21,6 +21,10 @@ use crate::sim::{Sim, Survey};
 
 /// Of a guest's RAM. Whether it has huge pages there depends on what else has read it, and when.
 const DENSE_START: u64 = 4 << 20;
+
+/// The most bytes of a restless host, and that it changes one page in so many between scans.
+const SMALL: u64 = 32 << 20;
+const RESTLESS: u64 = 8;
 
 /// By host.
 pub type Memories<'a> = BTreeMap<NodeId, Box<dyn Memory + 'a>>;
@@ -70,6 +74,26 @@ pub struct Pages {
     pub time: Time,
     /// Whether the guests note what they write. That costs them faults.
     pub is_tracking: bool,
+    /// Hosts that do not, since hashing all that they hold costs less.
+    restless: BTreeSet<NodeId>,
+}
+
+impl Pages {
+    /// Following a host's writes costs it its huge pages too. So one that has such pages, which no
+    /// clone that `borrows` does, is not followed while it is small and changes much.
+    pub fn spare_restless(&mut self, memories: &Memories<'_>, borrows: impl Fn(&NodeId) -> bool) {
+        for (host, memory) in memories {
+            let is_restless = match self.live.churn(*host) {
+                None => !borrows(host),
+                Some((changed, all)) => self.restless.contains(host) && changed * RESTLESS >= all,
+            };
+            let bytes = memory.extents().iter().map(|it| it.end - it.start);
+            match is_restless && bytes.sum::<u64>() <= SMALL {
+                true => self.restless.insert(*host),
+                false => self.restless.remove(host),
+            };
+        }
+    }
 }
 
 impl Tracker {
@@ -87,6 +111,7 @@ impl Tracker {
                 live,
                 time: Time::ZERO,
                 is_tracking: options.watch_memory.is_some(),
+                restless: BTreeSet::new(),
             }),
         }
     }
@@ -118,7 +143,8 @@ impl Tracker {
         let hosts = Vec::from_iter(memories.iter().filter(|it| wanted(*it.0)));
         let mut written = Vec::new();
         for (host, memory) in &hosts {
-            written.push(match pages.is_tracking && memory.size() > 0 {
+            let is_followed = pages.is_tracking && !pages.restless.contains(host);
+            written.push(match is_followed && memory.size() > 0 {
                 true => sim.fleet.written(**host, Reader::Hashing)?,
                 false => None,
             });

@@ -94,6 +94,12 @@ impl Live {
     pub fn table(&self, host: HostId) -> Option<&Table> {
         self.members.get(&host).map(|it| &it.table)
     }
+
+    /// How many of its pages that scan found new, and how many it has.
+    pub fn churn(&self, host: HostId) -> Option<(u64, u64)> {
+        let member = self.members.get(&host)?;
+        Some((member.changed, member.table.pages.len() as u64))
+    }
 }
 
 fn home(Hash(bytes): Hash, ranks: usize) -> usize {

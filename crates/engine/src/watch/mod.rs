@@ -3,6 +3,7 @@
 mod desk;
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
@@ -115,7 +116,10 @@ impl Watch {
         }
         let (survey, tracker) = (sim.glance()?, &self.tracker);
         let (rams, mut pages) = (Rams::of(sim), tracker.pages());
-        tracker.scan_all(&mut pages, sim, &rams.memories(survey)?)?;
+        let borrowers = BTreeSet::from_iter(survey.borrowers.keys().copied());
+        let memories = rams.memories(survey)?;
+        pages.spare_restless(&memories, |host| borrowers.contains(host));
+        tracker.scan_all(&mut pages, sim, &memories)?;
         match &self.team {
             Some(team) => pages.live.publish(&**team)?,
             None => pages.live.publish(&Alone)?,
