@@ -6,10 +6,12 @@
 #include <linux/prctl.h>
 #include <uapi/linux/fs.h>
 #include <asm/sections.h>
+#include <asm/tlbflush.h>
 
+#include "devices.h"
 #include "machine.h"
 
-extern char nl_host_state[], nl_host_state_end[];
+extern char nl_host_state[], nl_lasting_state[], nl_host_state_end[];
 
 /* Gives a stack pointer at which nl_switch_stack() calls the function. */
 void *nl_new_context(void *stack_top, void (*function)(void *), void *argument)
@@ -46,6 +48,19 @@ static void map_ram(void)
 	}
 	map(NL_RAM_AT, size, PROT_READ | PROT_WRITE, MAP_SHARED, NL_FD_RAM, "the guest's memory");
 	nl_borrow_template();
+}
+
+/*
+ * The RAM file holds another machine now. It gets these processes, whose marked code and page
+ * tables would take long to make again. This runs in a lobby, and writes no RAM.
+ */
+void nl_reload(void)
+{
+	nl_fd_forget_all();
+	memset(nl_host_state, 0, nl_lasting_state - nl_host_state);
+	nl_vacate_seats();
+	flush_tlb_kernel_range(VMALLOC_START, VMALLOC_END);
+	nl_fpu_reload();
 }
 
 void __noreturn nl_start(long *arguments)

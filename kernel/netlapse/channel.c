@@ -92,6 +92,10 @@ void nl_await(u32 *word, unsigned int yields)
 void nl_await_turn(void)
 {
 	nl_await(own_bell, patience);
+	if (unlikely(nl_channel->reloaded)) {
+		nl_channel->reloaded = 0;
+		nl_reload();
+	}
 	patience = nl_channel->patience;
 	newest = NULL;
 	strides = 0;

@@ -36,7 +36,8 @@
 #define NL_CAN_TELL_DISK	32ULL	/* writes DISK_WRITTEN records */
 #define NL_CAN_GLANCE		64ULL	/* takes NL_TASK_GLANCE */
 #define NL_CAN_STRIDE		128ULL	/* moves its horizon on, up to `reach` */
-#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT | NL_CAN_TELL_DISK | NL_CAN_GLANCE | NL_CAN_STRIDE)
+#define NL_CAN_RELOAD		256ULL	/* takes `reloaded` */
+#define NL_CAPABILITIES		(2 * NL_CAN_RELOAD - 1)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */
@@ -158,6 +159,12 @@ struct nl_channel {
 	 */
 	__u64 reach;
 	__u64 stride;
+
+	/*
+	 * Set for a turn, and cleared by the guest, which must not be borrowing.
+	 * The RAM file now holds another parked machine, to go on from there.
+	 */
+	__u64 reloaded;
 };
 
 enum nl_kind {

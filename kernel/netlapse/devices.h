@@ -60,6 +60,9 @@ bool nl_is_host_file(const struct inode *inode);
 /* A descriptor for reading, good until the next call, or a negative error. */
 int nl_host_file_fd(const struct inode *inode);
 
+/* For a reload, since their keys were the last machine's. */
+void nl_fd_forget_all(void);
+
 /* Called at launch. */
 void nl_grow_descriptor_table(void);
 void nl_map_catalog(u64 offset);

@@ -12,8 +12,11 @@
 #include <linux/types.h>
 #include <asm/unistd.h>
 
-/* Shared by the guest's host processes. Zero at every launch, resumed or not. */
+/* Shared by the guest's host processes. Zero at every launch, resumed or not, and at a reload. */
 #define __host_state __section(".bss..host")
+
+/* The same for what describes those processes themselves, and so outlasts a reload. */
+#define __lasting_state __section(".bss..lasting")
 
 /* Private to one host process, and copied to those it starts. Zero at launch. */
 #define __seat_state __section(".bss..seat")

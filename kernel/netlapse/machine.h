@@ -48,6 +48,7 @@ extern char nl_try_copy_access[], nl_try_copy_failed[];
 /* boot.c */
 void __noreturn nl_start(long *arguments);
 void *nl_new_context(void *stack_top, void (*function)(void *), void *argument);
+void nl_reload(void);
 
 /* channel.c */
 void nl_open_channel(unsigned int index);
@@ -339,7 +340,7 @@ extern bool nl_seat_counts;
 
 void nl_set_counting(bool on);
 bool nl_protect(unsigned long start, unsigned long end, int prot);
-void nl_plug_leaks(struct file *file, unsigned long start, unsigned long end, u64 offset, int prot);
+bool nl_plug_leaks(struct file *file, unsigned long start, unsigned long end, u64 offset, int prot);
 void nl_open_page(const struct inode *inode, unsigned long page, unsigned long origin,
 		  unsigned long start, unsigned long end);
 long nl_map_code(unsigned long page, unsigned long pfn);
@@ -424,6 +425,7 @@ void nl_fpu_expose(void);
 bool nl_fpu_to_frame(void __user *to);
 bool nl_fpu_from_frame(const void __user *from);
 void nl_fpu_forget(struct task_struct *task);
+void nl_fpu_reload(void);
 void nl_fpu_load(void);
 
 /* memory/memory.c */
@@ -502,6 +504,7 @@ static __always_inline void nl_note_recent(unsigned long address)
 #define NL_KEEP_VIEWS	0x20	/* only the views that fit */
 void __noreturn nl_first_seat(void);
 void nl_leave_for_turn(void);
+void nl_vacate_seats(void);
 void nl_take_seat(struct mm_struct *mm);
 void nl_withdraw(struct mm_struct *mm, unsigned long start, unsigned long end, int keep);
 void nl_count_mapping(void);

@@ -59,6 +59,8 @@ SECTIONS
 		. = ALIGN(PAGE_SIZE);
 		nl_host_state = .;
 		*(.bss..host)
+		nl_lasting_state = .;
+		*(.bss..lasting)
 		. = ALIGN(PAGE_SIZE);
 		nl_host_state_end = .;
 	} :host

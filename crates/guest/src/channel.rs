@@ -151,6 +151,11 @@ impl Channel {
         (self.origin, self.horizon, self.next_due) = (origin, origin, origin);
     }
 
+    /// Tells a parked guest that its RAM file holds another machine.
+    pub fn reload(&mut self) {
+        self.head().reloaded.store(1, Relaxed);
+    }
+
     /// At its next turn the guest's clock jumps to `time`, and it takes no step before.
     pub fn freeze_until(&mut self, time: u64) {
         self.head().thaw.store(time - self.origin, Relaxed);

@@ -5,18 +5,21 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
 
+use crate::Pages;
 use crate::huge::{self, HUGE_PAGE};
 use crate::sys::{self, PAGE, check};
 
 /// The pages of a RAM file that hold anything.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Image {
     size: u64,
     /// Each run of pages, with its offset.
     runs: Vec<(u64, Vec<u8>)>,
     /// In place of the runs: the file that all its clones borrow them from.
     lent: Option<File>,
+    pages: OnceLock<Pages>,
 }
 
 /// A shorter gap is lent with the pages around it, since each span costs a clone a mapping.
@@ -25,8 +28,10 @@ const LEAST_GAP: u64 = 32 * PAGE as u64;
 impl Image {
     /// The image that makes a kernel boot.
     pub fn blank(size: u64) -> Self {
-        let (runs, lent) = (Vec::new(), None);
-        Self { size, runs, lent }
+        Self {
+            size,
+            ..Self::default()
+        }
     }
 
     /// For a kernel with `CAN_SHARE`, whose clones then share the pages until they write them.
@@ -47,6 +52,16 @@ impl Image {
             lent,
             ..Self::blank(self.size)
         })
+    }
+
+    /// What a clone's RAM file holds, once that is the whole machine.
+    pub fn pages(&self) -> io::Result<&Pages> {
+        let pages = match (self.pages.get(), &self.lent) {
+            (Some(known), _) => return Ok(known),
+            (None, Some(file)) => Pages::of(file)?,
+            (None, None) => Pages::of(&self.to_ram_file()?)?,
+        };
+        Ok(self.pages.get_or_init(|| pages))
     }
 
     pub(crate) fn lent(&self) -> Option<&File> {

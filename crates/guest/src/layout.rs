@@ -27,8 +27,9 @@ mirror! {
     CAN_TELL_DISK: u64 = 32;
     CAN_GLANCE: u64 = 64;
     CAN_STRIDE: u64 = 128;
+    CAN_RELOAD: u64 = 256;
     CAPABILITIES: u64 = CAN_PREEMPT | CAN_CATALOG | CAN_HARM | CAN_SHARE | CAN_DOUBT
-        | CAN_TELL_DISK | CAN_GLANCE | CAN_STRIDE;
+        | CAN_TELL_DISK | CAN_GLANCE | CAN_STRIDE | CAN_RELOAD;
 
     FD_RAM: i32 = 3;
     FD_BOARD: i32 = 4;
@@ -130,6 +131,7 @@ pub struct Head {
     pub ram_at: AtomicU64,
     pub reach: AtomicU64,
     pub stride: AtomicU64,
+    pub reloaded: AtomicU64,
 }
 
 #[cfg(test)]
@@ -157,7 +159,7 @@ mod tests {
         }
         fields!(version cores memory flags task horizon next_bell cpu patience status);
         fields!(next_due inbox_at inbox_end outbox_end busy thaw waiter capabilities catalog_at);
-        fields!(written_at write_epoch ram_at reach stride);
+        fields!(written_at write_epoch ram_at reach stride reloaded);
         claim("sizeof(struct nl_channel)", &size_of::<Head>());
         claim("sizeof(struct nl_record)", &RECORD_SIZE);
         claim("offsetof(struct nl_record, size)", &8);

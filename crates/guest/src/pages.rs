@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::slice;
 use std::sync::Arc;
 
-use crate::image::extents;
+use crate::image::{empty_ram, extents};
 use crate::sys::{Mapping, PAGE};
 
 type Page = [u8; PAGE];
@@ -48,6 +48,15 @@ pub struct Pages {
 }
 
 impl Pages {
+    pub(crate) fn of(file: &File) -> io::Result<Self> {
+        Mapped::new(file.try_clone()?)?.capture(None, Vec::new(), &Self::default())
+    }
+
+    pub(crate) fn to_ram_file(&self) -> io::Result<File> {
+        let mut ram = Mapped::new(empty_ram(self.size, &[])?)?;
+        ram.restore(None, self).map(|()| ram.file)
+    }
+
     fn chunk(&self, index: usize) -> &Chunk {
         self.chunks.get(&index).map_or(&BLANK, |it| it)
     }
@@ -114,15 +123,12 @@ impl Mapped {
         base: &Pages,
     ) -> io::Result<Pages> {
         free.sort_unstable_by_key(|it| it.start);
-        let (mut free, may_be_holes) = (free.iter().peekable(), written.is_some());
-        let (mut pages, mut buffer) = (self.held_unless_unknown(&written), ZEROS);
+        let mut free = free.iter().peekable();
+        let (mut pages, mut reader) = (self.held_unless_unknown(&written), Reader::default());
         for number in self.numbers(written)? {
             let offset = (number * PAGE) as u64;
             while free.next_if(|it| it.end <= offset).is_some() {}
-            let page = match may_be_holes {
-                true => self.read(number, &mut buffer)?,
-                false => self.page(number),
-            };
+            let page = reader.read(self, number)?;
             let known = [base.get(number), pages.get(number)];
             let slot = match known
                 .into_iter()
@@ -131,7 +137,7 @@ impl Mapped {
                 Some(same) => same.clone(),
                 None if *page == ZEROS => Slot::Zeros,
                 None if free.peek().is_some_and(|it| it.start <= offset) => Slot::Unknown,
-                None => Slot::Kept(Arc::new(*page)),
+                None => Slot::Kept(Arc::new(page.try_into().expect("it is a page"))),
             };
             if !slot.is(pages.get(number)) {
                 pages.set(number, slot);
@@ -148,16 +154,14 @@ impl Mapped {
     /// Writes only the pages that differ. `written` is as for [`capture`](Self::capture).
     pub fn restore(&mut self, written: Option<Vec<Range<u64>>>, wanted: &Pages) -> io::Result<()> {
         assert!(wanted.size == self.size, "they are another file's pages");
-        let (mut held, mut buffer) = (self.held_unless_unknown(&written), ZEROS);
+        let (mut held, mut reader) = (self.held_unless_unknown(&written), Reader::default());
         for number in self.numbers(written)? {
             held.set(number, Slot::Unknown);
         }
         for (number, slot) in wanted.unlike(&held) {
             match slot {
                 Slot::Kept(page) if self.page(number) != &**page => *self.page(number) = **page,
-                Slot::Zeros if *self.read(number, &mut buffer)? != ZEROS => {
-                    *self.page(number) = ZEROS
-                }
+                Slot::Zeros if *reader.read(self, number)? != ZEROS => self.page(number).fill(0),
                 _ => {}
             }
         }
@@ -181,20 +185,38 @@ impl Mapped {
         Ok(ranges.into_iter().flat_map(pages))
     }
 
-    /// A look through the mapping would fill a hole.
-    fn read<'a>(&self, number: usize, buffer: &'a mut Page) -> io::Result<&'a Page> {
-        let offset = (number * PAGE) as u64;
-        let length = usize::try_from(self.size - offset).map_or(PAGE, |it| it.min(PAGE));
-        buffer[length..].fill(0);
-        self.file.read_exact_at(&mut buffer[..length], offset)?;
-        Ok(buffer)
-    }
-
     fn page(&mut self, number: usize) -> &mut Page {
         let offset = number * PAGE;
         // SAFETY: the page is mapped and within the file, and any guest that has it too is parked.
         let bytes = unsafe { slice::from_raw_parts_mut(self.mapping.at(offset, PAGE), PAGE) };
         bytes.try_into().expect("it is a page")
+    }
+}
+
+/// Looks through the mapping only at pages that are in memory, since that would fill a hole.
+#[derive(Default)]
+struct Reader {
+    /// Those of the last chunk.
+    residents: Option<(usize, [bool; CHUNK])>,
+    buffer: Vec<u8>,
+}
+
+impl Reader {
+    fn read<'a>(&'a mut self, from: &'a mut Mapped, number: usize) -> io::Result<&'a [u8]> {
+        let first = number - number % CHUNK;
+        let (_, residents) = match &mut self.residents {
+            Some(known) if known.0 == first => known,
+            other => other.insert((first, from.mapping.residents(first * PAGE)?)),
+        };
+        if residents[number % CHUNK] {
+            return Ok(from.page(number));
+        }
+        let offset = (number * PAGE) as u64;
+        let length = usize::try_from(from.size - offset).map_or(PAGE, |it| it.min(PAGE));
+        self.buffer.resize(length, 0);
+        from.file.read_exact_at(&mut self.buffer, offset)?;
+        self.buffer.resize(PAGE, 0);
+        Ok(&self.buffer)
     }
 }
 

@@ -70,6 +70,16 @@ impl Mapping {
         assert!(offset <= self.length && length <= self.length - offset);
         self.start.as_ptr().wrapping_add(offset)
     }
+
+    /// Which of `N` pages from `offset` on are in memory. Those past the end are not.
+    pub fn residents<const N: usize>(&self, offset: usize) -> io::Result<[bool; N]> {
+        let (length, mut answer) = ((self.length - offset).min(N * PAGE), [0_u8; N]);
+        // SAFETY: the answer has a byte for each page.
+        check(unsafe {
+            libc::mincore(self.at(offset, length).cast(), length, answer.as_mut_ptr())
+        })?;
+        Ok(answer.map(|it| it & 1 == 1))
+    }
 }
 
 impl Drop for Mapping {

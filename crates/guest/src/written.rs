@@ -37,7 +37,6 @@ pub struct Written {
     guest: usize,
     /// By reader: a bit for each frame that it has yet to be told of, if it has asked before.
     owed: [Option<Bitmap>; 2],
-    is_rewound: bool,
     scans: u64,
     /// The frames that have been told of for hashing since they were last closed.
     rehashed: u32,
@@ -49,7 +48,6 @@ impl Written {
             board,
             guest,
             owed: Default::default(),
-            is_rewound: false,
             scans: 0,
             rehashed: 0,
         }
@@ -102,17 +100,16 @@ impl Written {
         frames == 0 || frames <= FEW_FRAMES && is_cheaper
     }
 
-    /// The next launch is on the same file, which [`Reader::Rewinding`] alone knows to have changed.
-    pub fn rewind(&mut self) {
-        (self.owed[Reader::Hashing as usize], self.is_rewound) = (None, true);
+    /// As [`take`](Self::take), for rewinding that will now write to the file itself.
+    pub fn undo(&mut self) -> io::Result<Option<Vec<Range<u64>>>> {
+        self.owed[Reader::Hashing as usize] = None;
+        self.take(Reader::Rewinding)
     }
 
     /// For a guest that is about to start.
     pub fn launch(&mut self) {
-        if !std::mem::take(&mut self.is_rewound) {
-            self.owed = Default::default();
-            self.board.head(self.guest).write_epoch.store(0, Relaxed);
-        }
+        self.owed = Default::default();
+        self.board.head(self.guest).write_epoch.store(0, Relaxed);
     }
 }
 

@@ -59,29 +59,30 @@ static void mark(unsigned long address)
 	*(u8 *)address = nl_marked(*(u8 *)address);
 }
 
-void nl_plug_leaks(struct file *file, unsigned long start, unsigned long end, u64 offset, int prot)
+/* False if it has had doubts. */
+bool nl_plug_leaks(struct file *file, unsigned long start, unsigned long end, u64 offset, int prot)
 {
 	unsigned int count;
 	const u32 *key = nl_file_leaks(file_inode(file), &count);
-	bool writable = false;
+	bool writable = false, is_sure = true;
 
 	for (; count; count--, key++) {
 		u64 at = (*key & ~NL_UNSURE) - offset;
 
 		if (at >= end - start)
 			continue;
-		if (*key & NL_UNSURE) {
-			nl_doubt_file(file, offset + at, *(u8 *)(start + at));
-			continue;
-		}
-		writable = writable || !nl_host(mprotect, start, end - start, prot | PROT_WRITE);
-		if (writable)
+		if (!(*key & NL_UNSURE) &&
+		    (writable || !nl_host(mprotect, start, end - start, prot | PROT_WRITE))) {
+			writable = true;
 			mark(start + at);
-		else
+		} else {
+			is_sure = false;
 			nl_doubt_file(file, offset + at, *(u8 *)(start + at));
+		}
 	}
 	if (writable)
 		nl_host(mprotect, start, end - start, prot);
+	return is_sure;
 }
 
 /* Rights that differ from page to page use up the host's mappings, and then all go. */

@@ -84,6 +84,13 @@ void nl_fpu_check(void)
 		nl_die("this processor lacks vector registers that the guest has used");
 }
 
+/* What the processor holds is of the last machine. Other seats gave theirs up as it left them. */
+void nl_fpu_reload(void)
+{
+	live = (typeof(live)){};
+	nl_fpu_check();
+}
+
 void nl_fpu_reset(struct task_struct *task)
 {
 	memset(area(task), 0, host_fp_size);

@@ -65,6 +65,12 @@ void nl_fd_forget(u64 key)
 	memmove(slots, slots + 1, --filled * sizeof(*slots));
 }
 
+void nl_fd_forget_all(void)
+{
+	while (filled)
+		nl_host(close, slots[--filled].fd);
+}
+
 long nl_check_shortage(long result)
 {
 	switch (result) {

@@ -11,7 +11,7 @@
 #define REFILL_SPAN	(64 * PAGE_SIZE)
 #define UNMAPPED	0
 
-static unsigned long vmalloc_epoch __host_state;
+static unsigned long vmalloc_epoch __lasting_state;
 static unsigned long own_vmalloc_epoch __seat_state;
 
 static int rights(pte_t pte)

@@ -27,7 +27,7 @@ static unsigned long usable_pfn;
 /* A bit for each frame that has been freed, and so may hold something. */
 static unsigned long *touched;
 
-static DECLARE_BITMAP(asked_huge, (NL_VMALLOC_AT - NL_RAM_AT) / SZ_2M) __host_state;
+static DECLARE_BITMAP(asked_huge, (NL_VMALLOC_AT - NL_RAM_AT) / SZ_2M) __lasting_state;
 
 struct page *__init nl_page_map(void)
 {

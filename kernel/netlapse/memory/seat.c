@@ -28,7 +28,7 @@ struct seat {
 	struct mm_struct *owner;
 	unsigned long program;		/* that it holds the views of */
 	u64 last_used;
-	bool new_program, new_layout;	/* since it last ran user code */
+	bool new_machine, new_program, new_layout;	/* since it last ran user code */
 
 	/* Rights that the owner has lost since the seat last ran its code. */
 	unsigned int pending;
@@ -44,7 +44,7 @@ static struct {
 	u64 moves;
 	struct seat *next;		/* the seat the machine is going to, or none */
 	struct seat seats[MOST_SEATS];
-} host __host_state;
+} host __lasting_state;
 
 /* Where the machine stopped. It is in RAM, so that a copy can go on from there. */
 static void *machine_sp;
@@ -181,6 +181,14 @@ void arch_exit_mmap(struct mm_struct *mm)
 		seat_of(mm)->owner = NULL;
 }
 
+void nl_vacate_seats(void)
+{
+	for (struct seat *seat = host.seats; seat < host.seats + host.count; seat++) {
+		seat->owner = NULL;
+		seat->new_machine = true;
+	}
+}
+
 void nl_count_mapping(void)
 {
 	here->mappings++;
@@ -303,6 +311,9 @@ static noinline void settle(struct mm_struct *mm)
 {
 	if (unlikely(here->owner != mm))
 		move(mm);
+	/* The same burst may come again after a rewind, which has not lasted all that time. */
+	if (unlikely(xchg(&here->new_machine, false)))
+		nl_reset_stretch();
 	/* Another run of the same program will soon want the patches that are here. */
 	if (unlikely(here->new_program || (nl_is_counted() && !nl_seat_counts))) {
 		nl_set_counting(nl_is_counted());

@@ -20,6 +20,7 @@ struct view {
 	unsigned long origin;		/* the address that offset 0 would have */
 	unsigned long file;		/* its inode number, which is a hash of its path */
 	int prot;
+	bool is_doubted;		/* so each owner maps it anew, and tells of that */
 };
 
 /* In order of address. */
@@ -117,8 +118,8 @@ static void map_view(struct vm_area_struct *vma)
 	if (result < 0)
 		nl_die("cannot map %pD from this machine's files (error %ld%s)", vma->vm_file, -result,
 		       result == -EPERM ? ": its file system is mounted noexec" : "");
-	if (view.prot & PROT_EXEC)
-		nl_plug_leaks(vma->vm_file, view.start, view.end, view.start - view.origin, prot);
+	view.is_doubted = view.prot & PROT_EXEC &&
+			  !nl_plug_leaks(vma->vm_file, view.start, view.end, view.start - view.origin, prot);
 
 	place = first_past(view.start);
 	memmove(place + 1, place, (void *)(views.list + views.count++) - (void *)place);
@@ -222,7 +223,7 @@ unsigned int nl_keep_views(struct mm_struct *mm)
 	while (i < views.count) {
 		struct view kept = views.list[i++];
 
-		if (!fits(&kept, mm))
+		if (kept.is_doubted || !fits(&kept, mm))
 			continue;
 		if (from < kept.start) {
 			nl_unmap(from, kept.start);

@@ -163,9 +163,13 @@ bool nl_look(struct sigcontext *context, bool is_tick, enum nl_place place)
 {
 	bool may_enter = place == NL_IN_PROGRAM && !(context->flags & X86_EFLAGS_TF);
 	bool is_busy = place != NL_IN_KERNEL || (current->mm && !is_global_init(current));
-	bool is_told = is_tick && nl_is_standstill(is_busy);
+	bool is_told;
 	u64 time;
 
+	/* The timers have outlasted the last machine, and this one is not set up yet. */
+	if (!nl_identity.spin_limit)
+		return false;
+	is_told = is_tick && nl_is_standstill(is_busy);
 	if (!is_tick) {
 		look.hurry = look.hurry < NL_TICK ? look.hurry + look.hurry / 8 : 0;
 		nl_wants_look = look.hurry;

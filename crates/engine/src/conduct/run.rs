@@ -210,7 +210,8 @@ impl<'a> Run<'a> {
 
         self.control.enter(Phase::Stopping);
         // Before the last output, as it may make room on a full disk.
-        self.halt();
+        self.sim.fleet.kill();
+        self.tidy();
         // A file that has changed explains any other failure.
         let audited = self.recorder.audit(&|| self.control.is_interrupted());
         let ran = audited.map_err(Ending::from).and(ran);
@@ -232,9 +233,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Ends the guests, and clears away the files that only they still had open.
-    pub fn halt(&mut self) {
-        self.sim.fleet.kill();
+    /// Clears away the files that only guests still had open, once those have had their last turn.
+    pub fn tidy(&self) {
         for host in self.sim.hosts() {
             self.home.tidy(&self.sim.scenario.nodes[host].name);
         }

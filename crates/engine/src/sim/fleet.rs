@@ -10,8 +10,8 @@ use std::sync::Arc;
 use netlapse_agent::Order;
 use netlapse_guest::layout::CAN_SHARE;
 use netlapse_guest::{
-    Board, Body, Channel, Disk, Image, Keeper, Launch, Machine, Programs, Reader, Record, Status,
-    Written,
+    Board, Body, Channel, Disk, Image, Keeper, Launch, Machine, Mapped, Programs, Reader, Record,
+    Status, Written,
 };
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
@@ -57,7 +57,9 @@ pub struct Fleet {
     /// What hosts are cloned from, while an event may boot one.
     pub(super) images: BTreeMap<Kind, Arc<Image>>,
     /// By guest.
-    written: Vec<Written>,
+    pub(super) written: Vec<Written>,
+    /// The RAM files of those that are reloaded instead of killed.
+    pub(super) lasting: BTreeMap<usize, Mapped>,
     names: Vec<String>,
     pub board: Arc<Board>,
     alarm: Arc<Alarm>,
@@ -105,6 +107,7 @@ impl Fleet {
             written: (0..members.len())
                 .map(|it| Written::new(board.clone(), it))
                 .collect(),
+            lasting: BTreeMap::new(),
             names: members.into_iter().map(|member| member.name).collect(),
             programs: Arc::new(programs),
             alarm: crew.alarm().clone(),
@@ -128,13 +131,12 @@ impl Fleet {
         let cpus = self.crew.deal_afresh();
         let mut broods: Vec<Vec<Launch>> = cpus.iter().map(|_| Vec::new()).collect();
         for (position, launch) in launches.into_iter().enumerate() {
-            self.written[launch.index].launch();
-            broods[position % cpus.len()].push(launch);
-        }
-        for (brood, cpu) in broods.into_iter().zip(cpus) {
-            if brood.is_empty() {
-                break;
+            if !self.reload(&launch)? {
+                self.written[launch.index].launch();
+                broods[position % cpus.len()].push(launch);
             }
+        }
+        for (brood, cpu) in broods.into_iter().zip(cpus).filter(|it| !it.0.is_empty()) {
             let alarm = self.alarm.clone();
             let on_loss = Box::new(move |guest, loss| alarm.raise(Cause::Lost(guest, loss)));
             let (programs, board) = (self.programs.clone(), self.board.clone());
@@ -150,15 +152,9 @@ impl Fleet {
         ram.expect("its RAM was kept")
     }
 
-    /// As [`Written::take`], for a guest that is parked or has been killed.
+    /// As [`Written::take`], for a guest that is parked.
     pub fn written(&mut self, guest: usize, reader: Reader) -> io::Result<Option<Vec<Range<u64>>>> {
         self.written[guest].take(reader)
-    }
-
-    /// What a killed guest wrote, before its RAM file is put back and it is launched on that again.
-    pub fn undo(&mut self, guest: usize) -> io::Result<Option<Vec<Range<u64>>>> {
-        self.written[guest].rewind();
-        self.written(guest, Reader::Rewinding)
     }
 
     /// Copies the RAM of a guest that was launched with `keep_ram`, less what is `free`.
@@ -179,6 +175,7 @@ impl Fleet {
         // All at once, so that they die side by side.
         self.keepers.iter().for_each(Keeper::kill);
         self.keepers.clear();
+        self.lasting.clear();
     }
 
     /// Kills one parked guest, and waits until it is gone.

@@ -16,6 +16,7 @@ mod news;
 mod parts;
 mod power;
 mod ready;
+mod reloading;
 mod snapshot;
 mod splitter;
 mod startup;

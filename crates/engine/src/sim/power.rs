@@ -18,7 +18,7 @@ impl Sim<'_> {
         let hosts = &self.share.of(all.iter().copied());
         self.flush_out(hosts)?;
         for &host in hosts {
-            self.fleet.kill_one(host);
+            self.fleet.switch_off(host);
             self.fleet.channels[host].vacate();
             self.folders.tidy(&self.scenario.nodes[host].name);
             let busy = self.busy(host);

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::fs::File;
 use std::io;
 use std::io::ErrorKind::{PermissionDenied, Unsupported};
 use std::ops::Range;
@@ -30,7 +29,7 @@ pub struct Snapshot {
 
 pub struct Memories {
     /// One for each host that was asked for.
-    pub rams: Vec<File>,
+    pub rams: Vec<Ram>,
     pub disks: Disks,
 }
 
@@ -98,14 +97,14 @@ impl Sim<'_> {
         }
     }
 
-    /// Goes to a snapshot of the whole run, with new guests on what `recall` gives for the hosts that
+    /// Goes to a snapshot of the whole run, with guests on what `recall` gives for the hosts that
     /// are on then. It takes over the calling thread as the coordinator, but only after that call.
     pub fn rewind(
         &mut self,
         snapshot: Snapshot,
         recall: impl FnOnce(&Self, &[NodeId]) -> Result<Memories, Ending>,
     ) -> Result<(), Ending> {
-        self.fleet.kill();
+        (self.hosts_on().into_iter()).for_each(|it| self.fleet.switch_off(it));
         (self.now, self.state) = (snapshot.now, snapshot.state);
         let network = Network::restore(self.scenario, self.network.plan(), &snapshot.network)?;
         self.network = self.share.narrow(network);
@@ -121,11 +120,11 @@ impl Sim<'_> {
         self.revive(guests.collect())
     }
 
-    /// Starts new guests on the RAM and the inboxes that others have left now.
-    pub(super) fn revive(&mut self, guests: Vec<(NodeId, File, Vec<u8>)>) -> Result<(), Ending> {
+    /// Starts guests on the RAM and the inboxes that others have left now.
+    pub(super) fn revive(&mut self, guests: Vec<(NodeId, Ram, Vec<u8>)>) -> Result<(), Ending> {
         let (mut hosts, mut launches) = (Vec::new(), Vec::new());
         for (host, ram, inbox) in guests {
-            launches.push(self.launch_of(host, Ram::Ready(ram)));
+            launches.push(self.launch_of(host, ram));
             let channel = &mut self.fleet.channels[host];
             channel.restart(self.state.hosts[host].life.booted.as_nanos());
             channel.put_back(&inbox);

@@ -41,14 +41,8 @@ pub struct Session<'r, 'a> {
     pub(super) input_queued: usize,
     /// Whether the run has been acted on since its last checkpoint.
     pub(super) changed: bool,
-    pub(super) frames: Frames,
-}
-
-/// The files that rewinding writes to, by host.
-#[derive(Debug, Default)]
-pub(super) struct Frames {
-    pub rams: BTreeMap<NodeId, Mapped>,
-    pub disks: BTreeMap<NodeId, Mapped>,
+    /// Those that rewinding writes to.
+    pub(super) disks: BTreeMap<NodeId, Mapped>,
 }
 
 pub struct Driven<'d>(pub Driver<'d>);
@@ -61,7 +55,7 @@ impl Conductor for Driven<'_> {
             run,
             input_queued: 0,
             changed: false,
-            frames: Frames::default(),
+            disks: BTreeMap::new(),
         })?;
         run.last_window()
     }

@@ -52,7 +52,7 @@ impl Session<'_, '_> {
     /// The outcome of a run that is over. Only [`Session::rewind`] may follow.
     pub fn conclude(&mut self) -> Result<Outcome, Ending> {
         self.run.last_window()?;
-        self.run.halt();
+        self.run.tidy();
         self.run.sim.digest_out()?;
         Ok(self.preview())
     }
