@@ -37,7 +37,7 @@
 #define NL_CAN_GLANCE		64ULL	/* takes NL_TASK_GLANCE */
 #define NL_CAN_STRIDE		128ULL	/* moves its horizon on, up to `reach` */
 #define NL_CAN_RELOAD		256ULL	/* takes `reloaded` */
-#define NL_CAPABILITIES		(2 * NL_CAN_RELOAD - 1)
+#define NL_CAPABILITIES		(NL_CAN_PREEMPT | NL_CAN_CATALOG | NL_CAN_HARM | NL_CAN_SHARE | NL_CAN_DOUBT | NL_CAN_TELL_DISK | NL_CAN_GLANCE | NL_CAN_STRIDE | NL_CAN_RELOAD)
 
 enum nl_fd {
 	NL_FD_RAM = 3,		/* memfd of `memory` bytes: the machine's whole state */

@@ -13,7 +13,7 @@ use libc::pid_t;
 
 use crate::spawn::{Files, spawn};
 use crate::sys::{check, during};
-use crate::{Board, Disk, Image, Pages, Programs, cpu};
+use crate::{Board, Disk, Image, Programs, cpu};
 
 /// One guest to start. Its channel must be set up; its first turn may begin before it does.
 #[derive(Debug)]
@@ -34,7 +34,6 @@ pub struct Launch {
 #[derive(Debug)]
 pub enum Ram {
     CopyOf(Arc<Image>),
-    Marked(Pages),
     Ready(File),
 }
 
@@ -181,10 +180,6 @@ impl Nursery {
                 let ram = image.to_ram_file().map_err(during("make its memory"))?;
                 (ram, image.lent())
             }
-            Ram::Marked(pages) => (
-                pages.to_ram_file().map_err(during("make its memory"))?,
-                None,
-            ),
             Ram::Ready(file) => (file, None),
         };
         let replay = launch.replay.as_deref().map(open).transpose()?;

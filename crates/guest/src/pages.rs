@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::slice;
 use std::sync::Arc;
 
-use crate::image::{empty_ram, extents};
+use crate::image::extents;
 use crate::sys::{Mapping, PAGE};
 
 type Page = [u8; PAGE];
@@ -50,11 +50,6 @@ pub struct Pages {
 impl Pages {
     pub(crate) fn of(file: &File) -> io::Result<Self> {
         Mapped::new(file.try_clone()?)?.capture(None, Vec::new(), &Self::default())
-    }
-
-    pub(crate) fn to_ram_file(&self) -> io::Result<File> {
-        let mut ram = Mapped::new(empty_ram(self.size, &[])?)?;
-        ram.restore(None, self).map(|()| ram.file)
     }
 
     fn chunk(&self, index: usize) -> &Chunk {

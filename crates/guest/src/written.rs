@@ -57,8 +57,7 @@ impl Written {
     /// reader's first call, and for a kernel that cannot tell. From then on the guest takes a fault
     /// for its first write to a frame after each call, bar a few frames that are told of again.
     pub fn take(&mut self, reader: Reader) -> io::Result<Option<Vec<Range<u64>>>> {
-        let board = self.board.clone();
-        let head = board.head(self.guest);
+        let head = self.board.head(self.guest);
         if head.capabilities.load(Relaxed) & CAN_SHARE == 0 {
             return Ok(None);
         }
@@ -70,11 +69,15 @@ impl Written {
             .step_by(64)
             .zip(all.iter().map(|it| u64::from_le_bytes(*it)));
         let words = Vec::from_iter(words.filter(|it| it.1 != 0));
-        if !self.may_stay_open(reader, &words) || head.write_epoch.load(Relaxed) == 0 {
+        let is_first = head.write_epoch.load(Relaxed) == 0;
+        if !self.may_stay_open(reader, &words) || is_first {
             self.rehashed = 0;
             all.fill([0; 8]);
             self.board.file.write_all_at(all.as_flattened(), at)?;
-            head.write_epoch.fetch_add(1, Relaxed);
+            self.board
+                .head(self.guest)
+                .write_epoch
+                .fetch_add(1, Relaxed);
         }
         for owed in self.owed.iter_mut().flatten() {
             (words.iter()).for_each(|&(first, new)| *owed.entry(first).or_default() |= new);

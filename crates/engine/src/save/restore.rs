@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::thread;
 
 use netlapse_content::{Checkpoint, Image, Memory};
-use netlapse_guest::{Disk, Ram, empty_ram};
+use netlapse_guest::{Disk, empty_ram};
 use netlapse_outcome::Ending;
 use netlapse_scenario::NodeId;
 
@@ -34,9 +34,7 @@ impl Resumption {
             files::restore(out, &self.output, wanted(sim), &checkpoint, threads)?;
             Ok(Memories {
                 disks: restore_disks(&checkpoint, sim, threads)?,
-                rams: (restore_rams(&checkpoint, hosts, threads)?.into_iter())
-                    .map(Ram::Ready)
-                    .collect(),
+                rams: restore_rams(&checkpoint, hosts, threads)?,
             })
         })?;
         if self.branched {

@@ -59,7 +59,7 @@ pub struct Fleet {
     /// By guest.
     pub(super) written: Vec<Written>,
     /// The RAM files of those that are reloaded instead of killed.
-    pub(super) lasting: BTreeMap<usize, Mapped>,
+    pub(super) marked: BTreeMap<usize, Mapped>,
     names: Vec<String>,
     pub board: Arc<Board>,
     alarm: Arc<Alarm>,
@@ -107,7 +107,7 @@ impl Fleet {
             written: (0..members.len())
                 .map(|it| Written::new(board.clone(), it))
                 .collect(),
-            lasting: BTreeMap::new(),
+            marked: BTreeMap::new(),
             names: members.into_iter().map(|member| member.name).collect(),
             programs: Arc::new(programs),
             alarm: crew.alarm().clone(),
@@ -131,12 +131,13 @@ impl Fleet {
         let cpus = self.crew.deal_afresh();
         let mut broods: Vec<Vec<Launch>> = cpus.iter().map(|_| Vec::new()).collect();
         for (position, launch) in launches.into_iter().enumerate() {
-            if !self.reload(&launch)? {
-                self.written[launch.index].launch();
-                broods[position % cpus.len()].push(launch);
-            }
+            self.written[launch.index].launch();
+            broods[position % cpus.len()].push(launch);
         }
-        for (brood, cpu) in broods.into_iter().zip(cpus).filter(|it| !it.0.is_empty()) {
+        for (brood, cpu) in broods.into_iter().zip(cpus) {
+            if brood.is_empty() {
+                break;
+            }
             let alarm = self.alarm.clone();
             let on_loss = Box::new(move |guest, loss| alarm.raise(Cause::Lost(guest, loss)));
             let (programs, board) = (self.programs.clone(), self.board.clone());
@@ -175,7 +176,7 @@ impl Fleet {
         // All at once, so that they die side by side.
         self.keepers.iter().for_each(Keeper::kill);
         self.keepers.clear();
-        self.lasting.clear();
+        self.marked.clear();
     }
 
     /// Kills one parked guest, and waits until it is gone.

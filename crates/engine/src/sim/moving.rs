@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use netlapse_guest::{Disk, Ram};
+use netlapse_guest::Disk;
 use netlapse_net::{Network, Saved};
 use netlapse_outcome::Ending;
 use netlapse_scenario::NodeId;
@@ -44,11 +44,7 @@ impl Sim<'_> {
             let host = arrival.host;
             self.state.hosts[host] = arrival.state;
             (self.fleet.disks).extend(arrival.disk.map(|disk| (host, disk)));
-            guests.extend(
-                arrival
-                    .ram
-                    .map(|ram| (host, Ram::Ready(ram), arrival.inbox)),
-            );
+            guests.extend(arrival.ram.map(|ram| (host, Some(ram), arrival.inbox)));
         }
         if !guests.is_empty() {
             let hosts = self.hosts().len();

@@ -63,8 +63,7 @@ impl Sim<'_> {
             self.order_set_up(host, origin + CLONE_AT, &configure)?;
             self.fleet.channels[host].open(ready);
         }
-        let launches = hosts.iter().map(|&host| self.clone_for(host)).collect();
-        self.fleet.launch(launches)?;
+        self.launch_clones(hosts)?;
         let (fleet, mut ledger) = self.split();
         let mut enter = |host, record: Record<'_>| match record.body {
             Body::Frame { .. } => Ok(()),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::io::ErrorKind::{PermissionDenied, Unsupported};
 use std::ops::Range;
@@ -28,8 +29,8 @@ pub struct Snapshot {
 }
 
 pub struct Memories {
-    /// One for each host that was asked for.
-    pub rams: Vec<Ram>,
+    /// One for each host that was asked for, or none if their guests have been reloaded.
+    pub rams: Vec<File>,
     pub disks: Disks,
 }
 
@@ -114,17 +115,19 @@ impl Sim<'_> {
         self.fleet.crew.assemble(self.hosts().len());
         let all = 0..self.scenario.host_count();
         all.for_each(|it| self.fleet.channels[it].halt());
-        let mut inboxes = snapshot.inboxes;
-        let guests = hosts.iter().zip(rams);
-        let guests = guests.map(|(&host, ram)| (host, ram, std::mem::take(&mut inboxes[host])));
-        self.revive(guests.collect())
+        let (mut rams, mut inboxes) = (rams.into_iter(), snapshot.inboxes);
+        let guest = |&host: &NodeId| (host, rams.next(), std::mem::take(&mut inboxes[host]));
+        self.revive(hosts.iter().map(guest).collect())
     }
 
-    /// Starts guests on the RAM and the inboxes that others have left now.
-    pub(super) fn revive(&mut self, guests: Vec<(NodeId, Ram, Vec<u8>)>) -> Result<(), Ending> {
+    /// Has guests go on from the RAM and the inboxes that were left now. Each file gets a new guest.
+    pub(super) fn revive(
+        &mut self,
+        guests: Vec<(NodeId, Option<File>, Vec<u8>)>,
+    ) -> Result<(), Ending> {
         let (mut hosts, mut launches) = (Vec::new(), Vec::new());
         for (host, ram, inbox) in guests {
-            launches.push(self.launch_of(host, ram));
+            launches.extend(ram.map(|it| self.launch_of(host, Ram::Ready(it))));
             let channel = &mut self.fleet.channels[host];
             channel.restart(self.state.hosts[host].life.booted.as_nanos());
             channel.put_back(&inbox);

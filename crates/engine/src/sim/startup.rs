@@ -1,6 +1,7 @@
 //! Boots a template for each kind of machine, clones the hosts, and brings them to time zero.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -67,8 +68,7 @@ impl Sim<'_> {
         self.fleet.crew.assemble(hosts.len());
         self.make_images(true)?;
         control.enter(Phase::Starting);
-        let launches = hosts.iter().map(|&host| self.clone_for(host)).collect();
-        self.fleet.launch(launches)?;
+        self.launch_clones(&hosts)?;
         if self.scenario.events.is_empty() && !self.is_open_ended {
             self.fleet.images.clear();
         }
@@ -80,9 +80,16 @@ impl Sim<'_> {
         Ok(())
     }
 
-    pub(super) fn clone_for(&self, host: NodeId) -> Launch {
-        let image = &self.fleet.images[&kind(self.settings(host))];
-        self.launch_of(host, Ram::CopyOf(image.clone()))
+    pub(super) fn launch_clones(&mut self, hosts: &[NodeId]) -> io::Result<()> {
+        let mut launches = Vec::new();
+        for &host in hosts {
+            let image = self.fleet.images[&kind(self.settings(host))].clone();
+            match self.fleet.marked.contains_key(&host) {
+                true => self.fleet.reload(host, image.pages()?)?,
+                false => launches.push(self.launch_of(host, Ram::CopyOf(image))),
+            }
+        }
+        self.fleet.launch(launches)
     }
 
     pub(super) fn launch_of(&self, index: NodeId, ram: Ram) -> Launch {

@@ -8,7 +8,7 @@ use std::collections::btree_map::Entry;
 use std::io;
 use std::ops::Range;
 
-use netlapse_guest::{Mapped, Pages, Ram};
+use netlapse_guest::{Mapped, Pages};
 use netlapse_outcome::Ending;
 use netlapse_scenario::{NodeId, Scenario};
 
@@ -69,14 +69,16 @@ impl Session<'_, '_> {
     /// What the run's sink was given stays as it is.
     pub fn rewind(&mut self, mark: &Mark) -> Result<(), Ending> {
         let (sim, disks, home) = (&mut self.run.sim, &mut self.disks, self.run.home.path());
-        let recall = |sim: &Sim<'_>, hosts: &[NodeId]| {
+        for (&host, pages) in &mark.rams {
+            sim.fleet.reload(host, pages)?;
+        }
+        let recall = |sim: &Sim<'_>, _: &[NodeId]| {
             mark.out.restore(&home, sim.scenario)?;
             for (&host, disk) in disks {
                 disk.restore(disk_writes(sim, host)?, &mark.disks[&host])?;
             }
-            let rams = hosts.iter().map(|it| Ram::Marked(mark.rams[it].clone()));
             Ok(Memories {
-                rams: rams.collect(),
+                rams: Vec::new(),
                 disks: sim.fleet.disks.clone(),
             })
         };
