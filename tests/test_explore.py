@@ -191,6 +191,32 @@ def test_a_rewind_undoes_what_was_written_to_a_disk(lab):
     assert findings and all(it["status"] == "confirmed" and it["timeline"] for it in findings)
 
 
+def test_a_host_boots_and_rewinds_the_same_whatever_it_ran_before(lab):
+    # Its threads keep the timers of its processes going, and it holds files open.
+    server = """import hashlib, os, threading, time
+threading.Thread(target=time.sleep, args=[99]).start()
+with open(f"/out/{len(os.listdir('/out'))}", "w", 1) as log:
+    while True: print(hashlib.md5(os.urandom(9999)).hexdigest(), file=log); time.sleep(0.05)"""
+    hosts = {it: host({"cmd": ["python3", "-Sc", server], "daemon": True}) for it in "ab"}
+    checks = [{"host": "a", "cmd": "test $(ls /out | wc -l) -lt 4"}]
+    scenario = {"hosts": hosts, "events": [{"at": "100ms", "crash": "b", "restart": "1s"}]}
+    scenario["explore"] = {**SHORT, "start": "500ms", "faults": "crash", "check": checks}
+    one, two = (
+        explore(lab, scenario, "--runs=40", "--fresh", f"--workers={it}")[1] for it in (1, 2)
+    )
+    assert essence(one) == essence(two)
+    assert one["unrepeatable_timelines"] == two["unrepeatable_timelines"] == 0
+    assert [it["status"] for it in one["findings"]] == ["confirmed"]
+
+
+def test_each_timeline_tells_of_an_instruction_that_may_not_repeat(lab, program):
+    (lab.folder / "raw").write_bytes(b"\x48\x0f\xc7\xf0\x73\xfa\xc3")
+    task = {"cmd": [program("leaks.c"), "rdrand_in_a_raw_file"], "at": "2500ms"}
+    scenario = {"hosts": {"a": host(daemon("sleep 99"), task)}}
+    scenario["explore"] = {**SHORT, "faults": "clock"}
+    assert explore(lab, scenario, "--runs=5", status=0)[1]["unrepeatable_timelines"] == 5
+
+
 def test_a_mark_leaves_a_program_with_threads_as_it_is(lab):
     locks = "import threading, time\nthreading.Thread(target=time.sleep, args=[99]).start()\n"
     cmd = ["python3", "-Sc", f"{locks}while True: time.sleep(0.01)"]
