@@ -8,7 +8,7 @@ from functools import partial
 from bench import catalogue, ranks
 from bench.command import Command
 from bench.report import Benchmark, Row, Section, at_most, duration
-from bench.runner import CPUS, Runner
+from bench.runner import CPUS, Runner, read_summary
 from bench.workload import Star, Workload
 
 PRICES = "name,cores,memory,price\none,1,1024,1\ntwo,2,1024,2\n"
@@ -51,7 +51,7 @@ def _wall(runner: Runner, workload: Workload, *flags: str, cpus: int = 1) -> flo
         run = [*argv, "scenario.yaml", "--quiet", "--out", "timed.out", *flags]
         Command(run, folder / "timed.log").time(runner.limit)
         workload.verify(folder.glob("timed.out/hosts/*/*.stdout"))
-        walls.append(json.loads((folder / "timed.out/summary.json").read_text())["wall_seconds"])
+        walls.append(read_summary(folder / "timed.out")["wall_seconds"])
         if walls[-1] == min(walls):
             shutil.rmtree(folder / "advised.out", ignore_errors=True)
             (folder / "timed.out").rename(folder / "advised.out")

@@ -6,13 +6,12 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from bench import ranks
 from bench.command import Command
 from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, size, times
-from bench.runner import CPUS, Runner
-from bench.workload import Failure, Group, Process, Workload
+from bench.runner import CPUS, Runner, read_summary
+from bench.workload import Failure, Group, Json, Process, Workload
 
 COLUMNS = ("run", "virtual time", "cell hops a second", "ProTEuS", "wall time")
 # Only to have programs/bulk.c compiled.
@@ -28,8 +27,6 @@ PROTEUS_BY_ROUND_TRIP = {
     400: (533, 643, 859, 1099),
 }
 SWEEP_CELLS, SWEEP_BYTES = 100_000, 5_000_000
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -117,7 +114,7 @@ def _time(
     for _ in range(runner.repeat):
         command, out = _command(runner, scenario(network, tcp, two_way, seconds))
         walls.append(command.time(runner.limit))
-    summary = json.loads((out / "summary.json").read_text())
+    summary = read_summary(out)
     name = _name(tcp, two_way)
     enough = (seconds - 1) * network.pcr * 0.8 if seconds else SWEEP_CELLS
     abr = [it for it in summary["circuits"] if it["class"] == "abr"]

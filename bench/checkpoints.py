@@ -1,6 +1,5 @@
 """The size of checkpoints, and the time to save and resume them."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 from bench import applications, catalogue
 from bench.command import Command
 from bench.report import Benchmark, Row, Section, at_least, at_most, duration, size, times
-from bench.runner import Runner
+from bench.runner import Runner, read_summary
 from bench.workload import Workload
 
 
@@ -83,7 +82,7 @@ def _save(runner: Runner, workload: Workload, *instants: str) -> tuple[Path, lis
     runs = []
     for _ in range(runner.repeat):
         out = runner.run(workload, *(f"--checkpoint-at={it}" for it in instants))
-        taken = json.loads((out / "summary.json").read_text())["checkpoints"]
+        taken = read_summary(out)["checkpoints"]
         runs.append([Saved(it["bytes"], it["wall_seconds"]) for it in taken])
     return out, [min(tries, key=lambda it: it.seconds) for tries in zip(*runs, strict=True)]
 

@@ -3,13 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from bench.command import Command
 from bench.report import Benchmark, Row, Section, at_most, duration
 from bench.runner import Runner
-
-ROOT = Path(__file__).resolve().parent.parent
+from bench.workload import ROOT
 
 
 def section(small: bool) -> Section:

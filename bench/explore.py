@@ -1,6 +1,5 @@
 """How soon `netlapse explore` finds bugs, beside blind faults, and how fast it rewinds."""
 
-import json
 import shutil
 import statistics
 import subprocess
@@ -11,7 +10,7 @@ from functools import partial
 from bench import defects
 from bench.defects import Bug, locate
 from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, size, times
-from bench.runner import Runner
+from bench.runner import Runner, read_summary
 from bench.search import OUT, Hunt, Search
 from bench.workload import Failure, compile_program
 
@@ -101,9 +100,9 @@ def _repeat(search: Search, bug: Bug, seed: int) -> Row:
     digests = []
     for _ in range(REPEATS):
         done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-        summary = json.loads((folder / "again/summary.json").read_text())
+        summary = read_summary(folder / "again")
         digests += [summary["digest"]] * (done.returncode == 1)
-    first = json.loads((folder / "run/summary.json").read_text())["digest"]
+    first = read_summary(folder / "run")["digest"]
     shrunk = f"{finding['faults_at_first']} faults, shrunk to {finding['faults']}"
     cells = [f"of {REPEATS} runs, those that fail alike", "", shrunk]
     return at_least(cells, digests.count(first), REPEATS, str)

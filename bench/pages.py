@@ -8,16 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from bench import catalogue
 from bench.command import Command
 from bench.ranks import run_once
 from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, size, times
-from bench.runner import CPUS, Runner
-from bench.workload import INDEX, NODE, Failure, Group, Process, Star, Workload
-
-Summary = dict[str, Any]
+from bench.runner import CPUS, Runner, read_summary
+from bench.workload import INDEX, NODE, Failure, Group, Json, Process, Star, Workload
 
 PAGE = 4096
 LINK_BITS = 10**9
@@ -69,19 +66,14 @@ def _shifting(steps: int) -> Workload:
 
 def _on_ranks(
     runner: Runner, workload: Workload, ranks: int, *flags: str, launcher: Sequence[str] = ()
-) -> Summary:
+) -> Json:
     folder = runner.root / workload.name
     shutil.rmtree(folder / "store", ignore_errors=True)
     (folder / "private").mkdir(exist_ok=True)
     return run_once(runner, workload, ranks, *flags, launcher=launcher).summary
 
 
-def _summary(out: Path) -> Summary:
-    summary: Summary = json.loads((out / "summary.json").read_text())
-    return summary
-
-
-def _running(summary: Summary) -> float:
+def _running(summary: Json) -> float:
     return float(summary["wall_seconds"] - summary["startup_seconds"])
 
 
@@ -95,7 +87,7 @@ def _cost(name: str, workload: Workload) -> Benchmark:
         for turn in range(runner.repeat):
             order = -1 if turn % 2 else 1
             both: list[list[str]] = [[], ["--watch-memory=2s"]]
-            turns.append([_summary(runner.run(workload, *it)) for it in both[::order]][::order])
+            turns.append([read_summary(runner.run(workload, *it)) for it in both[::order]][::order])
         added = [_running(watched) / _running(plain) - 1 for plain, watched in turns]
         middle = statistics.median_high(added)
         plain, watched = turns[added.index(middle)]
@@ -126,7 +118,7 @@ def _growth(workloads: list[Workload]) -> Benchmark:
     return Benchmark("watch-growth", workloads, measure)
 
 
-def _ask(runner: Runner, workload: Workload) -> tuple[int, float, Summary]:
+def _ask(runner: Runner, workload: Workload) -> tuple[int, float, Json]:
     """The most pages that a query found, the median time of such a query, and the run's summary."""
     out = runner.root / workload.name / "asked.out"
     shutil.rmtree(out, ignore_errors=True)
@@ -145,7 +137,11 @@ def _ask(runner: Runner, workload: Workload) -> tuple[int, float, Summary]:
     if not answers:
         raise Failure(f"{workload.name} answered no query")
     most = max(pages for pages, _ in answers)
-    return most, statistics.median(took for pages, took in answers if pages == most), _summary(out)
+    return (
+        most,
+        statistics.median(took for pages, took in answers if pages == most),
+        read_summary(out),
+    )
 
 
 def _migration(workload: Workload) -> Benchmark:

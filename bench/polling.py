@@ -10,15 +10,12 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import combinations_with_replacement, product
 from pathlib import Path
-from typing import Any
 
 from bench.command import Command
-from bench.driven import ROOT
 from bench.report import Benchmark, Row, Section, at_least, at_most, duration, times
-from bench.runner import Runner
-from bench.workload import Failure
+from bench.runner import Runner, read_summary
+from bench.workload import ROOT, Failure, Json
 
-Json = dict[str, Any]
 OUT = "netlapse.out"
 INTERVALS = "receive-interval 50\ntransmit-interval 50\n"
 # Two hosts' cards and kernels take this long for a ping.
@@ -51,7 +48,7 @@ def _run(runner: Runner, folder: Path, scenario: Json | Path, *flags: str) -> tu
         file.write_text(json.dumps(scenario))
     words = ["run", str(file), "--quiet", f"--out={folder / OUT}", *flags]
     wall = min(_netlapse(runner, folder, *words) for _ in range(runner.repeat))
-    return wall, json.loads((folder / OUT / "summary.json").read_text())
+    return wall, read_summary(folder / OUT)
 
 
 def _output(folder: Path, host: str, process: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.command import Command
 from bench.report import Benchmark, Row, Section, at_least
-from bench.runner import Runner
+from bench.runner import Runner, read_summary
 from bench.workload import SOURCES, Failure, installed
 
 COLUMNS = ("race", "seeds", "failures of the correct version", "seeds that expose it")
@@ -71,7 +71,7 @@ def _run(runner: Runner, folder: Path, seed: int) -> tuple[str, list[str]]:
     shutil.rmtree(out, ignore_errors=True)
     argv = [str(runner.netlapse), "run", "scenario.yaml", "--out", out.name, f"--seed={seed}"]
     Command(argv, folder / "netlapse.log").time(runner.limit)
-    summary = json.loads((out / "summary.json").read_text())
+    summary = read_summary(out)
     if not summary["repeatable"]:
         raise Failure(f"{folder.name}, seed {seed}: {summary['unrepeatable_because'][0]}")
     return summary["digest"], [it["host"] for it in summary["processes"] if it["exit"] != 0]

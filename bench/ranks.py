@@ -1,18 +1,16 @@
 """One run over MPI ranks: speed, balance, the delay of cut links, and what ranks send."""
 
-import json
 import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from bench import beside_shadow, catalogue
 from bench.command import Command
 from bench.report import Benchmark, Row, Section, at_least, at_most, digits, duration, times
-from bench.runner import CPUS, Runner
-from bench.workload import NODE, Failure, Star, Workload
+from bench.runner import CPUS, Runner, read_summary
+from bench.workload import NODE, Failure, Json, Star, Workload
 
 MPIRUN = [
     # As a flag, this would reach Open MPI 5 too, which refuses loopback.
@@ -37,7 +35,7 @@ class Spread:
     bytes: int
     rounds: int
     digest: str
-    summary: dict[str, Any]
+    summary: Json
 
 
 def section(small: bool) -> Section:
@@ -82,7 +80,7 @@ def run_once(
     argv += [str(program), "run", "scenario.yaml", "--quiet", "--workers", "1", "--out", out.name]
     wall = Command([*argv, *flags], out.with_suffix(".log")).time(runner.limit)
     workload.verify(out.glob("hosts/*/*.stdout"))
-    summary = json.loads((out / "summary.json").read_text())
+    summary = read_summary(out)
     each = summary["ranks"]["each"]
     return Spread(
         wall=wall,
@@ -160,9 +158,9 @@ def _traffic(gossip: Workload) -> Benchmark:
 
 def _threads(gossip: Workload) -> Benchmark:
     def measure(runner: Runner) -> Iterator[Row]:
-        def run(*flags: str) -> dict[str, Any]:
+        def run(*flags: str) -> Json:
             out = runner.run(gossip, "--workers=1", *flags)
-            return dict(json.loads((out / "summary.json").read_text()))
+            return read_summary(out)
 
         one, two = run(), run("--ranks=2")
         if one["digest"] != two["digest"]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from bench import scenarios
 from bench.command import Command, TooSlow
 from bench.memory import Memory
-from bench.workload import ENVIRONMENT, Failure, Workload, compile_program
+from bench.workload import ENVIRONMENT, Failure, Json, Workload, compile_program
 
 # Shadow's calendar starts on 2000-01-01.
 SHADOW_EPOCH = 946_684_800
@@ -34,6 +34,11 @@ class NetlapseTiming(Timing):
     startup: float
     running: float
     versions: str
+
+
+def read_summary(out: Path) -> Json:
+    summary: Json = json.loads((out / "summary.json").read_text())
+    return summary
 
 
 def prepare(root: Path, workload: Workload, for_shadow: bool) -> None:
@@ -137,7 +142,7 @@ class Runner:
 
     def _netlapse_result(self, workload: Workload, wall: float) -> NetlapseTiming:
         self._verify(workload, "netlapse.out")
-        summary = json.loads((self.root / workload.name / "netlapse.out/summary.json").read_text())
+        summary = read_summary(self.root / workload.name / "netlapse.out")
         return NetlapseTiming(
             wall=wall,
             virtual=summary["virtual_seconds"],

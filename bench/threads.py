@@ -1,18 +1,16 @@
 """Real programs whose threads spin and contend: their CPU time, and whether they repeat."""
 
 import importlib.util
-import json
 import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from bench.command import Command, cpu_time
 from bench.report import Benchmark, Row, Section, at_most, duration, times
-from bench.runner import CPUS, Runner
-from bench.workload import ENVIRONMENT, SOURCES, Failure, Group, Process, Workload, installed
+from bench.runner import CPUS, Runner, read_summary
+from bench.workload import ENVIRONMENT, SOURCES, Failure, Group, Json, Process, Workload, installed
 
 COLUMNS = ("runs", "digests", "native CPU time", "netlapse's", "over native")
 MOST_OVER_NATIVE = 3
@@ -89,8 +87,8 @@ def _compare(name: str, argv: list[str] | str, totals: dict[str, int]) -> Benchm
     return Benchmark(name, [workload], measure)
 
 
-def _summary(out: Path) -> dict[str, Any]:
-    summary: dict[str, Any] = json.loads((out / "summary.json").read_text())
+def _summary(out: Path) -> Json:
+    summary = read_summary(out)
     if not summary["repeatable"]:
         raise Failure(f"{out.parent.name}: {summary['unrepeatable_because'][0]}")
     return summary

@@ -8,7 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 from pathlib import Path
+from typing import Any
 
+Json = dict[str, Any]
+
+ROOT = Path(__file__).resolve().parent.parent
 SOURCES = Path(__file__).parent / "programs"
 
 # A guest's environment. Runs elsewhere get it too, so that programs do the same work.
