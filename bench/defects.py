@@ -36,6 +36,8 @@ class Bug:
     program: str | None = None
     # A release in which it is fixed.
     fixed: str | None = None
+    # The real seconds in which it is to be found.
+    within: float = 1800
 
 
 def locate(program: str) -> str:
@@ -104,7 +106,14 @@ def planted() -> list[Bug]:
 def real() -> list[Bug]:
     lost = "an acknowledged add is lost"
     return [
-        Bug("etcd-lost-write", partial(etcd, 1, "add", "read"), lost, "etcd-3.4.16", "etcd-3.4.23"),
+        Bug(
+            "etcd-lost-write",
+            partial(etcd, 1, "add", "read"),
+            lost,
+            "etcd-3.4.16",
+            "etcd-3.4.23",
+            within=60,
+        ),
         Bug(
             "etcd-lease",
             partial(etcd, 3, "lease", None),

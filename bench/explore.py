@@ -83,7 +83,8 @@ def _race(bug: Bug, seeds: int, ratios: list[float], runner: Runner) -> Iterator
         yield at_least(cells, ratios[-1], 5, times)
     else:
         yield Row(cells, mark="**missed**")
-    yield Row(["wall time", *(duration(it.wall) for it in both)])
+    walls = ["wall time", *(duration(it.wall) for it in both)]
+    yield at_most(walls, guided.wall, bug.within, duration) if guided.is_found else Row(walls)
     yield Row(["timelines", *(str(it.timelines) for it in both)])
     counts = (f"{sum(it.is_found for it in each)} of {len(each)}" for each in (blinds, hunts))
     yield Row(["seeds that found it", *counts])

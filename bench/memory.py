@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,15 +31,21 @@ class Memory:
         return self.private + self.files + self.shared + self.page_tables
 
 
+def members(session: int) -> Iterator[str]:
+    """The numbers of its processes, any of which may have ended since."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(ProcessLookupError):
+            if os.getsid(int(pid)) == session:
+                yield pid
+
+
 def measure(session: int) -> Memory:
     sizes: Counter[bytes] = Counter()
     memfds: dict[int, tuple[str, int]] = {}
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        # A process may end at any point of this.
+    for pid in members(session):
         with suppress(ProcessLookupError, FileNotFoundError):
-            if os.getsid(int(pid)) == session:
-                sizes.update(_sizes(pid))
-                memfds.update(_memfds(pid))
+            sizes.update(_sizes(pid))
+            memfds.update(_memfds(pid))
     # A memfd's pages take memory whether or not anyone maps them, so its blocks stand in for its
     # share of the PSS.
     allocated = sum(size for _, size in memfds.values())
