@@ -207,6 +207,13 @@ static unsigned long gap(const struct change *change, unsigned long start, unsig
 	return end < change->start ? change->start - end : 0;
 }
 
+static void narrow(const struct change *change)
+{
+	/* mprotect fails where part of the range is not mapped. */
+	if (!change->keep || nl_host(mprotect, change->start, change->end - change->start, change->keep))
+		nl_unmap(change->start, change->end);
+}
+
 /* Notes that a range keeps only the rights `keep`. Taking away more is always safe. */
 void nl_withdraw(struct mm_struct *mm, unsigned long start, unsigned long end, int keep)
 {
@@ -227,6 +234,14 @@ void nl_withdraw(struct mm_struct *mm, unsigned long start, unsigned long end, i
 			seat->changes[seat->pending++] = (struct change){ start, end, keep };
 			return;
 		}
+		/* Merging would unmap all between, which costs far more to fault in than this call. */
+		if (seat == here && keep == PROT_READ && nearest->keep == PROT_READ) {
+			CLASS(nl_unmetered, meanwhile)();
+
+			narrow(nearest);
+			*nearest = (struct change){ start, end, keep };
+			return;
+		}
 		nearest->keep = 0;
 	}
 	nearest->start = min(nearest->start, start);
@@ -244,9 +259,8 @@ static void apply_changes(struct mm_struct *mm)
 			here->mappings = nl_keep_views(mm);
 		else if (change->keep == NL_KEEP_FITTING)
 			nl_check_views(mm, start, end);
-		/* mprotect fails where part of the range is not mapped. */
-		else if (!change->keep || nl_host(mprotect, start, end - start, change->keep))
-			nl_unmap(start, end);
+		else
+			narrow(change);
 	}
 }
 

@@ -69,7 +69,7 @@ static const u8 *instruction_at(struct vm_area_struct *vma, u64 offset)
 	static struct excerpt {
 		u64 file, start;
 		u8 bytes[EXCERPT + MAX_INSN_SIZE];
-	} excerpts[64] __seat_roomy;
+	} excerpts[1024] __seat_roomy;
 	struct excerpt *excerpt = &excerpts[offset / EXCERPT % ARRAY_SIZE(excerpts)];
 	u64 file = file_inode(vma->vm_file)->i_ino, start = ALIGN_DOWN(offset, EXCERPT);
 
