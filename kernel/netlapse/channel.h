@@ -79,7 +79,7 @@ enum nl_bell { NL_BELL_QUIET, NL_BELL_RUNG, NL_BELL_ASLEEP };
 enum nl_task {
 	NL_TASK_RUN,		/* run everything that is due before the horizon */
 	NL_TASK_SURVEY,		/* write FREE and USED records; changes nothing */
-	NL_TASK_FLUSH,		/* it is about to be killed: write out /out, and lose the disk's cache */
+	NL_TASK_FLUSH,		/* its machine is about to end: write out /out, and lose the disk's cache */
 	NL_TASK_GLANCE,		/* a survey after which it still borrows, as BORROWED records say */
 };
 

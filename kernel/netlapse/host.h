@@ -18,7 +18,10 @@
 /* The same for what describes those processes themselves, and so outlasts a reload. */
 #define __lasting_state __section(".bss..lasting")
 
-/* Private to one host process, and copied to those it starts. Zero at launch. */
+/*
+ * Private to one host process, and copied to those it starts. Zero at launch. It outlasts a reload,
+ * so it must do for any address space of any machine that comes to the seat.
+ */
 #define __seat_state __section(".bss..seat")
 
 /* The same for large tables, which most host processes never touch. */

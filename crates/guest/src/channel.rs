@@ -130,7 +130,7 @@ impl Channel {
         self.inbox_end = unread.len();
     }
 
-    /// Forgets a guest that has been killed. Nothing is due until something is pushed.
+    /// Forgets a machine that has ended. Nothing is due until something is pushed.
     pub fn halt(&mut self) {
         (self.inbox_end, self.next_due, self.reach) = (0, layout::NEVER, 0);
         self.head().reach.store(0, Relaxed);
@@ -145,7 +145,7 @@ impl Channel {
         unsafe { libc::madvise(boxes.as_mut_ptr().cast(), boxes.len(), libc::MADV_REMOVE) };
     }
 
-    /// Readies the channel for another kernel, whose own time zero is `origin`.
+    /// Readies the channel for another machine, whose own time zero is `origin`.
     pub fn restart(&mut self, origin: u64) {
         self.halt();
         (self.origin, self.horizon, self.next_due) = (origin, origin, origin);
@@ -239,7 +239,7 @@ impl Channel {
         Borrowed::open(self.head(), spans)
     }
 
-    /// Readies a guest's last turn, in which it writes out what its programs have mapped in `/out`.
+    /// Readies a machine's last turn, in which it writes out what its programs have mapped in `/out`.
     pub fn open_flush(&mut self) {
         self.task = layout::TASK_FLUSH;
         self.reopen();
