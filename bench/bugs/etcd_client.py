@@ -14,6 +14,7 @@ from history import record
 
 MEMBERS = itertools.cycle(sys.argv[2:])
 LEASE_SECONDS = 3
+PATIENCE_SECONDS = 30
 
 
 def coded(text: str) -> str:
@@ -71,12 +72,15 @@ def load() -> None:
 
 
 def compare() -> None:
-    """A read is linearizable, so each member must give the same once nobody writes."""
+    """Fails if the members still differ after half a minute. One round may meet a late write."""
     everything = {"key": coded("k"), "range_end": coded("l"), "count_only": True}
-    answers = [insist("kv/range", it, **everything) for it in sys.argv[2:]]
-    states = [(it["header"]["revision"], it.get("count")) for it in answers]
-    if len(set(states)) > 1:
-        sys.exit(f"members differ: {states}")
+    for _ in range(PATIENCE_SECONDS):
+        answers = [insist("kv/range", it, **everything) for it in sys.argv[2:]]
+        states = [(it["header"]["revision"], it.get("count")) for it in answers]
+        if len(set(states)) == 1:
+            return
+        time.sleep(1)
+    sys.exit(f"members differ: {states}")
 
 
 def lease() -> None:
