@@ -17,7 +17,7 @@ from bench.workload import Failure, compile_program
 SEEDS = 5
 REPEATS = 10
 # Blind faults get this many times the guided median, so no ratio comes out higher.
-BLIND_PATIENCE = 12
+BLIND_PATIENCE = 30
 # From the first half of a long search to the second.
 MOST_GROWTH = 1.1
 # The fixed part of the bound in docs/explore.md, for one worker.
